@@ -1,0 +1,3 @@
+#pragma once
+
+#define SNUG_API __attribute__((visibility("default")))
