@@ -1,0 +1,2 @@
+add_library(snug_trace STATIC trace.cpp)
+target_include_directories(snug_trace PUBLIC include)
