@@ -1,0 +1,3 @@
+if(SNUG_BUILD_TORCH)
+  include(cmake/c10.cmake)
+endif()
