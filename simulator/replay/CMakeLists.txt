@@ -1,2 +1,2 @@
-add_library(snug_trace STATIC trace.cpp)
+add_library(snug_trace STATIC trace.cpp engine.cpp)
 target_include_directories(snug_trace PUBLIC include)
