@@ -1,0 +1,3 @@
+from snugalloc.cli import main
+
+raise SystemExit(main())

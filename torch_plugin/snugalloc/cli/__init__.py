@@ -1,0 +1,22 @@
+"""The `snug` command. Only the jobs that it starts import torch."""
+
+import sys
+from collections.abc import Sequence
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Imported late: every job of `snug run` imports this package for `job_hook` alone.
+    from snugalloc.cli.arguments import parser
+    from snugalloc.cli.text import CommandError
+    from snugalloc.snapshots import SnapshotError
+    from snugalloc.snapshots.replay import ReplayError
+    from snugalloc.snapshots.sources import printable
+
+    arguments = parser().parse_args(argv)
+    try:
+        return int(arguments.command(arguments))
+    except (CommandError, SnapshotError, ReplayError, OSError) as error:
+        print(f"snug: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
