@@ -23,7 +23,8 @@ extern "C" {
 //   devices         1        device count, up to 16 (*)
 //   peers           on       whether devices can reach each other's memory
 //   host_memory     64 GiB   bound on pinned host memory
-//   real_bytes      off      keep the contents of device memory; when off it reads as zeros (*)
+//   real_bytes      off      keep the contents of device memory; when off it reads as zeros,
+//                            except in cuMemAlloc allocations of up to 64 KiB (*)
 //   judge           on       on: a violation aborts; count: it is only counted; off: accesses are
 //                            not tracked
 //   lag             0        ticks between queueing work and its completion
@@ -47,8 +48,15 @@ const char* snug_sim_reset(const char* conf);
 // Returns null, or a message if `conf` is wrong; nothing changes then.
 const char* snug_sim_configure(const char* conf);
 
+// The present value of a setting; a switch is 0 or 1, and judge:count is 2.
+uint64_t snug_sim_setting(const char* key);
+
+// The host_memory setting. An allocator can look this up to learn the simulated host's size.
+uint64_t snug_sim_host_memory(void);
+
 // Sets how much of a card another process holds. Returns 0, or 2 if that much is not free.
 int snug_sim_set_foreign_bytes(int device, uint64_t bytes);
+uint64_t snug_sim_foreign_bytes(int device);
 
 // ---- Counters ----
 //
@@ -149,7 +157,8 @@ void snug_sim_set_sticky_error(int code);
 // A violation is undefined behaviour on a real GPU: unordered access to one physical byte, an
 // access to unmapped memory, unmapping under work that the host has not seen finish, a dead handle.
 
-// The message of the latest violation under judge:count, or "". Valid until this thread asks again.
+// The message of the latest violation under judge:count, or "". Like the other messages, it
+// is valid until this thread is given the next.
 const char* snug_sim_last_violation(void);
 
 #ifdef __cplusplus
