@@ -17,7 +17,7 @@ import snugalloc
 
 _FOLDER = "SNUG_RUN_FOLDER"
 _RECORD = "SNUG_RUN_RECORD"
-RECORDED_EVENTS = 1_000_000
+_RECORDED_EVENTS = 1_000_000
 
 
 def install(environment: dict[str, str], folder: Path, record: bool) -> None:
@@ -63,7 +63,7 @@ class _Reporter:
         self._is_snug = snugalloc.is_active()
         if record:
             torch.cuda.memory._record_memory_history(
-                context="alloc", stacks="python", max_entries=RECORDED_EVENTS
+                context="alloc", stacks="python", max_entries=_RECORDED_EVENTS
             )
         for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
             setattr(torch._C, name, self._keeping_peaks(getattr(torch._C, name)))

@@ -18,7 +18,7 @@ from snugalloc.cli.text import CommandError, check_output_path, size
 from snugalloc.snapshots.replay import TITLES
 from snugalloc.snapshots.unpickle import open_by_name
 
-SIMULATION_CAVEAT = (
+_SIMULATION_CAVEAT = (
     "Simulated: kernels did not run, so computed values read as zero, and the figures leave out "
     "cuDNN's workspaces and the CUDA context."
 )
@@ -73,6 +73,8 @@ def _environment(arguments: argparse.Namespace) -> dict[str, str]:
             raise CommandError("jemalloc is not installed; Debian's package is libjemalloc2")
         preloaded = filter(None, [environment.get("LD_PRELOAD"), library])
         environment["LD_PRELOAD"] = os.pathsep.join(preloaded)
+        # By default jemalloc unmaps each free block over 8 MiB at once, and faults it in again.
+        environment.setdefault("MALLOC_CONF", "oversize_threshold:0,muzzy_decay_ms:-1")
     return environment
 
 
@@ -86,7 +88,7 @@ def _summary(arguments: argparse.Namespace, status: int, processes: list[Process
     for process in users:
         yield from _peaks(process, arguments, f"process {process.pid}, " if users[1:] else "")
     if users and arguments.simulate:
-        yield SIMULATION_CAVEAT
+        yield _SIMULATION_CAVEAT
 
     host_peak = max((value for process in processes for _, value in process.host), default=0)
     yield f"peak host memory {_mebibytes(host_peak)} (sampled; the largest process)"
