@@ -30,5 +30,6 @@ find_package(CUDAToolkit 12.5 REQUIRED)
 add_library(snug_cuda_headers INTERFACE)
 target_include_directories(snug_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
+add_subdirectory(allocator)
 add_subdirectory(torch_plugin)
 add_subdirectory(simulator)

@@ -1,0 +1,178 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "arena/lane.h"
+#include "card/card.h"
+
+namespace snug {
+
+// Memory of one pool and one kind, cut into blocks for any number of streams. This class places
+// blocks in what the arena already has; subclasses get memory and give it back.
+//
+// Blocks come out with their lane set; the caller sets their state.
+class Arena {
+ public:
+  using State = Extent::State;
+
+  // How hard to avoid taking more memory.
+  enum class Thrift { kEasy, kStrict };
+
+  Arena(Card& card, PoolId pool, SegmentKind kind);
+  virtual ~Arena() = default;
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+
+  PoolId pool() const { return pool_; }
+  SegmentKind kind() const { return kind_; }
+  Bytes reserved() const { return reserved_; }
+
+  Lane& lane_for(Stream stream) {
+    return current_ && current_->stream == stream ? *current_ : switch_lane(stream);
+  }
+
+  // --- Placing, from the cheapest way to the dearest. Each returns null if it cannot. ---
+
+  // The best-fitting hole, in constant time.
+  Extent* take(Lane& lane, Bytes size) {
+    return size <= kLargestSmall ? lane.small.take(tiling_, size) : take_large(lane, size);
+  }
+  // Also a new slab, adjacent holes, or a cached view. Makes no driver call.
+  Extent* reuse(Lane& lane, Bytes size);
+  // Also growth, or a new view.
+  Extent* extend(Lane& lane, Bytes size, Thrift thrift);
+  // Exactly `address`, if `lane` may use it.
+  Extent* take_at(Lane& lane, Address address, Bytes size);
+
+  void give(Extent* block) {
+    if (!block->in_slab) {
+      give_large(block);
+    } else if (!block->lane->small.cache(block)) {
+      give_small(block);
+    }
+  }
+
+  // --- Moving memory between streams; see Note [Fences] ---
+
+  // Whether another stream has allocated lately.
+  bool is_contended() const;
+  // The epoch that must pass before `lane` may use every hole; zero if it already may.
+  Epoch last_rival_free(const Lane& lane) const;
+  // Opens to `lane` the holes whose epoch has passed. Returns whether there were any.
+  bool clear_passed(Lane& lane);
+  // Breaks up the stacks of small blocks, so that empty slabs return. Returns whether any existed.
+  bool flush();
+
+  // --- Giving back ---
+
+  // Starts to give back at least `wanted` bytes that hold no block, or all there are, and returns
+  // how many. They leave `reserved` once a fence has passed.
+  virtual Bytes retire_idle(Bytes wanted) = 0;
+  virtual Bytes idle_bytes() const = 0;
+  // The largest request that `lane` could get if `room` more bytes can be had.
+  virtual Bytes largest_available(const Lane& lane, Bytes room) const;
+
+  // --- Inspection, in inspect_arena.cpp ---
+
+  // Visits everything that is or could hold a user's block: slabs as their contents, stitched
+  // blocks as their heads.
+  void for_each_leaf(const std::function<void(const Extent&)>& visit) const;
+  void append_segments(std::vector<SegmentInfo>& segments) const;
+  SegmentInfo segment_of(const Extent& block) const;
+  BlockInfo describe(const Extent& extent) const;
+  virtual void check_invariants() const;
+
+ protected:
+  struct Region : Span {
+    Region(Extent* whole, std::uint64_t serial) : Span(whole), serial(serial) {}
+    virtual ~Region() = default;
+    const std::uint64_t serial;
+  };
+
+  // `for_slab` tells a slab's carrier from a block of the same size.
+  virtual Extent* acquire(Lane& lane, Bytes size, bool for_slab, Thrift thrift) = 0;
+  virtual Extent* reuse_view(Lane& /*lane*/, Bytes /*size*/) { return nullptr; }
+  virtual void unstitch(Extent* /*head*/) {}
+  virtual void for_each_head(const std::function<void(const Extent&)>& /*visit*/) const {}
+
+  Extent* take_large(Lane& lane, Bytes size) {
+    Extent* hole = lane.holes.best_fit(size);
+    if (!clear_.holes.empty()) [[unlikely]] {
+      Extent* other = clear_.holes.best_fit(size);
+      if (other && (!hole || other->size < hole->size)) hole = other;
+    }
+    if (!hole) [[unlikely]]
+      return nullptr;
+    const Bytes skip = policy::offset_in_hole(size, hole->size);
+    return own(lane, tiling_.carve(hole->lane->holes, hole, skip, size));
+  }
+
+  // A null `lane` stands for one that may use every hole.
+  bool may_use(const Lane* lane, const Extent* extent) const {
+    return extent && extent->is(State::kHole) &&
+           (extent->lane == lane || extent->lane == &clear_ || !lane);
+  }
+  Run run_around(const Lane* lane, const Extent* hole) const;
+  // The runs around the `most` largest holes of each lane that counts, in address order.
+  std::vector<Run> runs(const Lane* lane, std::size_t most) const;
+  // One extent over a range of adjacent holes, whatever their lanes.
+  Extent* claim(Span& span, Address address, Bytes size);
+  Extent* own(Lane& lane, Extent* block) {
+    block->lane = &lane;
+    ++lane.blocks;
+    return block;
+  }
+  void make_hole(Lane& lane, Extent* extent, Epoch epoch) {
+    extent->lane = &lane;
+    lane.holes.insert(tiling_.coalesce(lane.holes, extent, epoch));
+  }
+  Extent* fill_slab(Lane& lane, Extent* carrier, Bytes size);
+  // Turns an empty slab, whose one extent is in no bin, back into a hole.
+  void dissolve(Extent* whole);
+  static std::uint64_t next_serial();
+
+  Card& card_;
+  Tiling tiling_;
+  Bytes reserved_;
+  std::map<Address, std::unique_ptr<Region>> regions_;
+
+ private:
+  struct StreamHash {
+    std::size_t operator()(Stream stream) const { return std::hash<void*>{}(stream.handle()); }
+  };
+
+  void give_large(Extent* block) {
+    Lane& lane = *block->lane;
+    --lane.blocks;
+    lane.last_free = card_.fences.now();
+    if (!block->span) [[unlikely]]
+      return unstitch(block);
+    make_hole(lane, block, lane.last_free);
+  }
+
+  void give_small(Extent* block);
+  bool flush(Lane& lane);
+  Extent* reuse_large(Lane& lane, Bytes size);
+  Lane& switch_lane(Stream stream);
+  bool move_passed(Lane& from, Lane& to);
+  // Slabs of a segment arena are whole segments, which snapshots must show as they were made.
+  bool cuts_slabs() const { return kind_ == SegmentKind::kHome; }
+  void append_blocks(SegmentInfo& segment, const Extent& extent) const;
+  SegmentInfo begin_segment(const Extent& extent) const;
+
+  const PoolId pool_;
+  const SegmentKind kind_;
+  Lane* current_ = nullptr;
+  Lane clear_;  // holes that any stream may use
+  std::unordered_map<Stream, std::unique_ptr<Lane>, StreamHash> lanes_;
+  std::size_t lanes_before_pruning_ = 0;
+  std::int64_t contended_until_ = 0;
+  Epoch cleared_{};
+  std::unordered_map<const Slab*, std::unique_ptr<Slab>> slabs_;
+};
+
+}  // namespace snug

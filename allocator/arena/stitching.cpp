@@ -1,0 +1,139 @@
+// The part of `VirtualArena` that serves a request which no single hole fits.
+#include <algorithm>
+
+#include "arena/virtual_arena.h"
+
+namespace snug {
+namespace {
+
+// Bounds on the work of a miss, until the card is full.
+constexpr std::size_t kMostHolesSearched = 2048;
+constexpr int kMostViewsSearched = 256;
+
+}  // namespace
+
+Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool /*for_slab*/, Thrift thrift) {
+  const std::size_t most_holes = thrift == Thrift::kStrict ? SIZE_MAX : kMostHolesSearched;
+  const std::vector<Run> free = runs(&lane, most_holes);
+  for (const Run& run : free) {
+    if (run.size() >= size) return own(lane, claim(*run.span, run.begin, size));
+  }
+  const Room room = card_.room();
+  if (!stitches_) return grow_in_place(lane, size, room.available);
+
+  StitchParts parts = parts_of(free);
+  const Bytes missing = round_up(excess(size, parts.capacity()), kPage);
+  const Bytes growth = round_up(size - free_at_front(lane), kPage);
+  peak_live_ = std::max(peak_live_, card_.ledger.live_bytes() + size);
+  const policy::Choice choice{growth, card_.ledger.reserved_bytes(), peak_live_, room,
+                              views_->mappings_ever()};
+  if (growth <= missing || (thrift == Thrift::kEasy && policy::prefers_growth(choice))) {
+    if (Extent* block = grow_in_place(lane, size, room.available)) return block;
+  }
+
+  if (missing) {
+    if (!grow(lane, missing, size, room.available)) return nullptr;
+    if (Extent* block = take_large(lane, size)) return block;
+    parts = parts_of(runs(&lane, most_holes));
+    if (parts.capacity() < size) return nullptr;
+  }
+  const StitchPlan plan = parts.plan(size);
+  if (View* view = views_->create(plan.chunks)) return stitch(lane, *view, plan.offset, size);
+  return grow_in_place(lane, size, card_.room().available);
+}
+
+StitchParts VirtualArena::parts_of(const std::vector<Run>& runs) {
+  StitchParts parts;
+  for (const Run& run : runs) {
+    for_each_chunk(run, [&](auto... part) { parts.add(part...); });
+  }
+  return parts;
+}
+
+Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
+  const Bytes stitched = stitches_ ? parts_of(runs(&lane, kMostHolesSearched)).capacity() : 0_B;
+  return std::max(Arena::largest_available(lane, room), room + stitched);
+}
+
+Extent* VirtualArena::reuse_view(Lane& lane, Bytes size) {
+  const auto& views = views_->views();
+  auto view = std::ranges::lower_bound(views, size, {}, &View::size);
+  for (int left = kMostViewsSearched; view != views.end() && left > 0; ++view, --left) {
+    if (!(*view)->whole) continue;
+    if (const auto offset = find_in(**view, lane, size)) {
+      ++card_.ledger.rest.num_view_hits;
+      return stitch(lane, **view, *offset, size);
+    }
+  }
+  return nullptr;
+}
+
+// Looks only across the seams between stretches; what lies within one is an ordinary hole.
+std::optional<Bytes> VirtualArena::find_in(const View& view, const Lane& lane, Bytes size) const {
+  Bytes begin;  // of the free bytes that reach up to the next stretch
+  for (const View::Stretch& stretch : view.stretches) {
+    const Address end = stretch.home + stretch.size;
+    const Extent* first = stretch.span->extent_at(stretch.home);
+    const Address free_end =
+        may_use(&lane, first) ? std::min(end, run_around(&lane, first).end) : stretch.home;
+    if (stretch.offset + (free_end - stretch.home) >= begin + size) return begin;
+    if (free_end == end) continue;
+
+    if (stretch.offset + (free_end - stretch.home) + size > view.size) break;
+    const Extent* last = stretch.span->extent_at(end - 1_B);
+    const Address free_begin = may_use(&lane, last) ? run_around(&lane, last).begin : end;
+    begin = stretch.offset + (free_begin - stretch.home);
+    if (begin + size > view.size) break;
+  }
+  return std::nullopt;
+}
+
+Extent* VirtualArena::stitch(Lane& lane, View& view, Bytes offset, Bytes size) {
+  Extent* head = tiling_.make(view.base + offset, size, State::kBlock);
+  head->view = &view;
+  Extent** link = &head->next;
+  auto stretch = std::ranges::upper_bound(view.stretches, offset, {}, &View::Stretch::offset) - 1;
+  for (const Bytes end = offset + size; offset < end; ++stretch) {
+    const Bytes piece_end = std::min(end, stretch->offset + stretch->size);
+    Extent* piece =
+        claim(*stretch->span, stretch->home + (offset - stretch->offset), piece_end - offset);
+    piece->state = State::kPiece;
+    piece->lane = nullptr;
+    *std::exchange(link, &piece->link_next) = piece;
+    offset = piece_end;
+  }
+  *link = nullptr;
+  views_->add_block(view, own(lane, head));
+  report_stitch(*head, true);
+  return head;
+}
+
+void VirtualArena::unstitch(Extent* head) {
+  report_stitch(*head, false);
+  for (Extent* piece = head->next; piece;) {
+    make_hole(*head->lane, std::exchange(piece, piece->link_next), card_.fences.now());
+  }
+  views_->remove_block(*head->view, head);
+  tiling_.drop(head);
+}
+
+// Told as a move of segments, so that a history replays to what a snapshot shows.
+void VirtualArena::report_stitch(const Extent& head, bool made) const {
+  change(card_.ledger.rest.stitched_bytes, made ? plus(head.size) : minus(head.size));
+  if (!card_.desk.listener) return;
+  const auto report = [&](const Extent& extent, bool mapped) {
+    card_.report(mapped ? Event::Kind::kSegmentMap : Event::Kind::kSegmentUnmap, extent.address,
+                 extent.size, head.lane->stream, pool());
+  };
+  if (!made) report(head, false);
+  for (const Extent* piece = head.next; piece; piece = piece->link_next) report(*piece, !made);
+  if (made) report(head, true);
+}
+
+void VirtualArena::for_each_head(const std::function<void(const Extent&)>& visit) const {
+  for (const auto& view : views_->views()) {
+    for (const Extent* head : view->heads) visit(*head);
+  }
+}
+
+}  // namespace snug

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "card/fences.h"
+#include "card/ledger.h"
+#include "card/mapper.h"
+#include "driver/driver.h"
+#include "snug/options.h"
+
+namespace snug {
+
+// What exists of a device before CUDA is touched.
+struct Desk {
+  SpinLock lock;
+  Ledger ledger;
+  Listener listener;
+  Bytes limit = kUnlimited;
+  // Work that calls users' code, and so waits until the lock is let go.
+  std::vector<std::function<void()>> errands;
+};
+
+// How much more a device can give.
+struct Room {
+  Bytes available;  // within the card and the limit
+  Bytes spare;      // the part of that which leaves the headroom alone
+};
+
+// An open device: what its arenas share. Everything here is guarded by `desk.lock`.
+class Card {
+ public:
+  Card(int device, const Options& options, Desk& desk);
+
+  // Asks the driver, since other processes and libraries take memory too.
+  Room room();
+  Bytes free_bytes();
+  Bytes limit() const {
+    return std::min(desk.limit, options.limit ? Bytes(*options.limit) : kUnlimited);
+  }
+  // Bytes by which the last `room` or growth found the headroom short.
+  Bytes crowding() const { return excess(headroom_, last_free_); }
+
+  // Accounts for device memory that was taken (positive) or given back.
+  void reserve(PoolId pool, bool small, std::int64_t bytes);
+  // Accounts for memory that became a slab (positive), or stopped being one.
+  void turn_small(PoolId pool, std::int64_t bytes);
+
+  void report(Event::Kind kind, Address address, Bytes size, Stream stream, PoolId pool,
+              const Context& context = {}) const {
+    if (desk.listener) desk.listener({kind, address.pointer(), size.count, stream, pool, context});
+  }
+
+  const Options& options;
+  Desk& desk;
+  Ledger& ledger;
+  Driver driver;
+  Fences fences;
+  Mapper mapper;
+  const Bytes total;
+  const bool has_virtual_memory;
+
+ private:
+  bool try_virtual_memory();
+
+  const Bytes headroom_;
+  Bytes last_free_ = kUnlimited;
+};
+
+}  // namespace snug

@@ -1,0 +1,231 @@
+#include "device/device.h"
+
+#include <algorithm>
+
+#include "base/scope_exit.h"
+
+namespace snug {
+namespace {
+
+// A fence first recorded at a miss is still pending then. So after a miss among rival streams, some
+// are recorded ahead, as memory is freed.
+constexpr int kFencesAhead = 32;
+constexpr Bytes kFreedPerFence = 64_MiB;
+
+}  // namespace
+
+Device::~Device() {
+  if (!card_) return;
+  desk_.listener = nullptr;
+  const Visit visit(*this);
+  try {
+    card_->driver.synchronize();
+    finish_pending();
+  } catch (const DriverError&) {  // a broken context runs nothing
+  }
+  card_->fences.pass_all();
+  pools_.clear();
+}
+
+Card& Device::open() {
+  if (card_) return *card_;
+  Card& card = card_.emplace(index_, commons_.options, desk_);
+  ScopeExit roll_back([&] { card_.reset(); });
+  if (commons_.host.total()) spill_.emplace(card, commons_.host);
+  roll_back.dismiss();
+  pending_.emplace(card, [this](Extent* block) {
+    desk_.ledger.pending(-1, block->size, block->requested);
+    complete(block, nullptr);
+  });
+  imports_.emplace(card);
+  return card;
+}
+
+void Device::leave() noexcept {
+  if (card_) update_paths();
+  run_errands();
+  desk_.lock.unlock();
+}
+
+void Device::update_paths() {
+  const bool every_call = desk_.listener || (spill_ && spill_->is_active());
+  Arena* usual = default_pool_.segments.get();
+  if (card_->has_virtual_memory) usual = default_pool_.homes.get();
+  fast_arena_ = every_call ? nullptr : usual;
+  watching_frees_ =
+      every_call || fence_credit_ > 0 || hand_back_below_ || card_->fences.has_actions();
+}
+
+void Device::run_errands() {
+  if (desk_.errands.empty()) return;
+  auto errands = std::exchange(desk_.errands, {});
+  const Unlocked unlocked(desk_.lock);
+  for (const auto& errand : errands) {
+    try {
+      errand();
+    } catch (const std::exception& error) {
+      log_line(std::string("a pool's supplier failed to take a segment back: ") + error.what());
+    }
+  }
+  errands.clear();  // this too may run the supplier's code
+}
+
+void* Device::allocate(Bytes requested, Stream stream, const Placement& placement) {
+  const Visit visit(*this);
+  Pool& pool = pool_to_allocate_in(placement.pool);
+  if (requested > kLargestRequest) fail(requested, false);
+  Lane& lane = pool.arena(*card_, placement.plain).lane_for(stream);
+  const Bytes size =
+      pool.unsplit ? SegmentArena::whole_segment_for(lane, requested) : rounded(requested);
+
+  ++pool.waiters, ++lane.waiters;
+  const ScopeExit done([&] { --pool.waiters, --lane.waiters; });
+  return hand_out(place({pool, lane, size}), requested, placement.context);
+}
+
+Extent* Device::place(const Request& request) {
+  const auto& [pool, lane, size] = request;
+  if (spill_ && may_spill(request) && spill_->wants(size)) {
+    if (Extent* block = spill_->allocate(size, lane.stream)) return block;
+  }
+  if (Extent* block = lane.arena->take(lane, size)) return block;
+  if (Extent* block = serve(request, pool.unsplit ? Thrift::kStrict : Thrift::kEasy)) return block;
+  if (Extent* block = serve_when_full(request)) return block;
+  if (spill_ && may_spill(request)) {
+    spill_->note_overflow(lane.arena->largest_available(lane, card_->room().available));
+    update_paths();
+    if (Extent* block = spill_->allocate(size, lane.stream)) return block;
+  }
+  fail(size, may_spill(request));
+}
+
+// Those who ask for plain memory need device memory; a graph would keep a host block for good.
+bool Device::may_spill(const Request& request) const {
+  return request.pool.is_default() && !card_->fences.capturing() &&
+         (request.lane.arena->kind() == SegmentKind::kHome || !card_->has_virtual_memory);
+}
+
+Extent* Device::serve(const Request& request, Thrift thrift) {
+  const auto& [pool, lane, size] = request;
+  pending_->poll();
+  if (Extent* block = lane.arena->reuse(lane, size)) return block;
+  if (Extent* block = serve_from_rivals(request)) return block;
+  const Bytes before = desk_.ledger.reserved_bytes();
+  Extent* block = lane.arena->extend(lane, size, thrift);
+  const Bytes reserved = desk_.ledger.reserved_bytes();
+  if (reserved > before && card_->crowding()) hand_back_below_ = reserved - reserved / 4;
+  return block;
+}
+
+// Private pools keep each stream's memory apart, since fences say nothing about replays.
+Extent* Device::serve_from_rivals(const Request& request) {
+  const auto& [pool, lane, size] = request;
+  Arena& arena = *lane.arena;
+  Fences& fences = card_->fences;
+  fences.poll();
+  if (pool.is_default() && arena.clear_passed(lane)) {
+    if (Extent* block = arena.reuse(lane, size)) return block;
+  }
+  bool changed = arena.flush();
+  if (pool.is_default()) {
+    const Epoch rivals = arena.last_rival_free(lane);
+    if (fences.can_record() && !fences.has_passed(rivals)) {
+      fences.hurry(rivals);
+      if (!fences.has_passed(rivals) && arena.is_contended()) fence_credit_ = kFencesAhead;
+    }
+    changed |= arena.clear_passed(lane);
+  }
+  return changed ? arena.reuse(lane, size) : nullptr;
+}
+
+void* Device::allocate_at(Address address, Bytes requested, Stream stream,
+                          const Placement& placement) {
+  const Visit visit(*this);
+  const Pool& pool = pool_to_allocate_in(placement.pool);
+  pending_->poll();
+  return hand_out(claim_at(pool, address, requested, stream), requested, placement.context);
+}
+
+Extent* Device::claim_at(const Pool& pool, Address address, Bytes size, Stream stream) {
+  Extent* block = nullptr;
+  if (size && size <= kLargestRequest && address.value % kGrain.count == 0) {
+    pool.for_each_arena([&](Arena& arena) {
+      if (!block) block = arena.take_at(arena.lane_for(stream), address, rounded(size));
+    });
+  }
+  if (block) return block;
+  throw Error("snugalloc: cannot allocate " + format_size(size.count) + " at " + hex(address) +
+              ": that is not free, 512-byte aligned memory of this pool and stream");
+}
+
+void* Device::hand_out(Extent* block, Bytes requested, const Context& context) {
+  void* pointer = hand_out(block, requested);
+  if (context) notes_of(block).context = context;
+  if (spill_ && spill_->is_active()) spill_->allocated(*block);
+  report(Event::Kind::kAlloc, *block, nullptr);
+  return pointer;
+}
+
+Notes& Device::notes_of(Extent* block) {
+  if (!block->notes) block->notes = notes_.take();
+  return *block->notes;
+}
+
+bool Device::record_stream(Address address, Stream stream) {
+  const std::lock_guard lock(desk_.lock);
+  Extent* block = blocks_.find(address);
+  if (!block || stream == block->lane->stream) return block != nullptr;
+  std::vector<Stream>& streams = notes_of(block).streams;
+  if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
+  return true;
+}
+
+void Device::take_back(Extent* block, const Context* context) noexcept {
+  const Bytes size = block->size;
+  if (spill_ && spill_->is_active()) spill_->freed(*block);
+  report(Event::Kind::kFreeRequested, *block, context);
+  if (block->notes && !block->notes->streams.empty()) {
+    block->state = State::kPending;
+    desk_.ledger.pending(+1, size, block->requested);
+    pending_->add(block);
+  } else {
+    complete(block, context);
+  }
+  if (!watching_frees_ || size <= kLargestSmall) return;
+  try {
+    after_large_free(size);
+  } catch (const DriverError&) {  // a free cannot fail; the next miss meets the error if it lasts
+  }
+  update_paths();
+}
+
+void Device::complete(Extent* block, const Context* context) {
+  report(Event::Kind::kFreeCompleted, *block, context);
+  if (Notes* notes = std::exchange(block->notes, nullptr)) {
+    notes->context.reset();
+    notes->streams.clear();
+    notes_.give(notes);
+  }
+  block->lane->arena->give(block);
+}
+
+void Device::after_large_free(Bytes size) {
+  Fences& fences = card_->fences;
+  if (fence_credit_ > 0 && (freed_since_fence_ += size) >= kFreedPerFence) {
+    --fence_credit_;
+    freed_since_fence_ = 0_B;
+    fences.cover(fences.now());
+  }
+  if (desk_.ledger.live_bytes() < hand_back_below_) hand_back_headroom();
+  fences.advance_actions();
+}
+
+void Device::report(Event::Kind kind, const Extent& block, const Context* context) {
+  if (!desk_.listener) return;
+  const Context none;
+  if (!context || !*context) context = block.notes ? &block.notes->context : &none;
+  card_->report(kind, block.address, block.requested, block.lane->stream, block.lane->arena->pool(),
+                *context);
+}
+
+}  // namespace snug

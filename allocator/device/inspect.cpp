@@ -1,0 +1,138 @@
+// The part of `Device` that reports on it.
+#include <algorithm>
+
+#include "device/device.h"
+
+namespace snug {
+
+void Device::refresh() {
+  if (!card_) return;
+  try {
+    pending_->poll();
+  } catch (const DriverError&) {  // a broken context is when people most want to look
+  }
+
+  // Holes of plain segments change too often to count as they do.
+  std::array<std::int64_t, 2> counts{};
+  std::array<std::int64_t, 2> bytes{};
+  for_each_arena([&](const Arena& arena) {
+    if (arena.kind() != SegmentKind::kPlain && arena.kind() != SegmentKind::kSupplied) return;
+    std::vector<SegmentInfo> segments;
+    arena.append_segments(segments);
+    for (const SegmentInfo& segment : segments) {
+      for (const BlockInfo& block : segment.blocks) {
+        if (block.state != BlockState::kFree || block.size == segment.size) continue;
+        ++counts[segment.small];
+        bytes[segment.small] += plus(Bytes(block.size));
+      }
+    }
+  });
+  const auto set = [](SizedStat& stat, std::array<std::int64_t, 2> now) {
+    change(stat.all, now[0] + now[1] - stat.all.current);
+    change(stat.large, now[0] - stat.large.current);
+    change(stat.small, now[1] - stat.small.current);
+  };
+  set(desk_.ledger.rest.inactive_split, counts);
+  set(desk_.ledger.rest.inactive_split_bytes, bytes);
+}
+
+Stats Device::stats() {
+  const Visit visit(*this);
+  refresh();
+  return desk_.ledger.read();
+}
+
+Usage Device::usage() {
+  const std::lock_guard lock(desk_.lock);
+  return {desk_.ledger.live_bytes().count, desk_.ledger.reserved_bytes().count};
+}
+
+void Device::reset_stats(void (Ledger::*reset)()) {
+  const Visit visit(*this);
+  refresh();
+  (desk_.ledger.*reset)();
+}
+
+std::vector<SegmentInfo> Device::snapshot(std::optional<PoolId> pool) {
+  const Visit visit(*this);
+  refresh();
+  std::vector<SegmentInfo> segments;
+  for_each_arena([&](const Arena& arena) {
+    if (!pool || arena.pool() == *pool) arena.append_segments(segments);
+  });
+  std::ranges::sort(segments, {}, &SegmentInfo::address);
+  if (card_) {
+    card_->report(Event::Kind::kSnapshot, {}, desk_.ledger.live_bytes(), Stream::lasting(index_),
+                  pool.value_or(PoolId{}));
+  }
+  return segments;
+}
+
+std::optional<BlockInfo> Device::find_block(Address address, bool interior) {
+  const std::lock_guard lock(desk_.lock);
+  const Extent* found = blocks_.find(address);
+  if (!found && interior) {
+    blocks_.for_each([&](const Extent& block) {
+      if (block.address <= address && address < block.end()) found = &block;
+    });
+  }
+  if (!found) return std::nullopt;
+  return found->lane->arena->describe(*found);
+}
+
+std::optional<SegmentInfo> Device::segment_of(Address address) {
+  const std::lock_guard lock(desk_.lock);
+  const Extent* block = blocks_.find(address);
+  if (!block) return std::nullopt;
+  return block->lane->arena->segment_of(*block);
+}
+
+void Device::set_listener(Listener listener) {
+  const Visit visit(*this);
+  std::swap(desk_.listener, listener);
+}
+
+bool Device::has_virtual_memory() {
+  const Visit visit(*this);
+  return open().has_virtual_memory;
+}
+
+void Device::check_invariants() {
+  const Visit visit(*this);
+  Stats counted;
+  std::size_t waits = 0;
+  for_each_arena([&](const Arena& arena) {
+    arena.check_invariants();
+    const bool on_host = arena.kind() == SegmentKind::kHost;
+    change(on_host ? counted.host_reserved_bytes : counted.reserved_bytes.all,
+           plus(arena.reserved()));
+    arena.for_each_leaf([&](const Extent& leaf) {
+      if (leaf.is(State::kPending)) waits += leaf.notes->waits;
+      if (!leaf.is(State::kBlock) && !leaf.is(State::kPending)) return;
+      const bool small = leaf.size <= kLargestSmall;
+      SNUG_INVARIANT(leaf.lane->arena == &arena && leaf.requested <= leaf.size);
+      SNUG_INVARIANT((blocks_.find(leaf.address) == &leaf) == leaf.is(State::kBlock));
+      change(counted.active_bytes, small, plus(leaf.size));
+      change(counted.requested_bytes, small, plus(leaf.requested));
+      if (!leaf.is(State::kBlock)) return;
+      change(counted.allocation, small, 1);
+      change(counted.allocated_bytes, small, plus(leaf.size));
+      if (on_host) change(counted.spilled_bytes, plus(leaf.size));
+    });
+  });
+  const Stats kept = desk_.ledger.read();
+  for (const auto field : {&Stats::allocation, &Stats::allocated_bytes, &Stats::active_bytes,
+                           &Stats::requested_bytes}) {
+    for (const auto size : {&SizedStat::all, &SizedStat::small, &SizedStat::large}) {
+      const Stat& stat = kept.*field.*size;
+      SNUG_INVARIANT(stat.current == (counted.*field.*size).current && stat.current <= stat.peak);
+    }
+  }
+  SNUG_INVARIANT(kept.reserved_bytes.all.current == counted.reserved_bytes.all.current);
+  SNUG_INVARIANT(kept.host_reserved_bytes.current == counted.host_reserved_bytes.current);
+  SNUG_INVARIANT(kept.spilled_bytes.current == counted.spilled_bytes.current);
+  SNUG_INVARIANT(std::ssize(blocks_) == kept.allocation.all.current);
+  SNUG_INVARIANT(waits == (pending_ ? pending_->waits() : 0));
+}
+
+}  // namespace snug

@@ -1,0 +1,153 @@
+// The part of `Device` that finds memory on a full card, and gives memory back.
+#include "device/device.h"
+#include "device/diagnosis.h"
+
+namespace snug {
+namespace {
+
+// Other threads may take what a round of waiting gained, or free more meanwhile.
+constexpr int kMostRounds = 8;
+// A job that keeps taking its headroom back needs it, and should not pay for mapping every step.
+constexpr int kMostHandBacks = 3;
+
+}  // namespace
+
+// From the cheapest remedy to the dearest.
+Extent* Device::serve_when_full(const Request& request) {
+  Fences& fences = card_->fences;
+  Extent* block = nullptr;
+  const auto served = [&] { return (block = serve(request, Thrift::kStrict)) != nullptr; };
+  const auto rivals_hold_memory = [&] {
+    return request.pool.is_default() &&
+           !fences.has_passed(request.lane.arena->last_rival_free(request.lane));
+  };
+  if (served()) return block;
+  if (commons_.reclaimer) {
+    const bool freed = (Unlocked(desk_.lock), commons_.reclaimer());
+    if (freed && served()) return block;
+  }
+  if (Extent* loan = borrow(request)) return loan;
+  if (fences.capturing() || is_hopeless(request.size)) return nullptr;
+
+  ++desk_.ledger.rest.num_alloc_retries;
+  for (int round = 0; round < kMostRounds; ++round) {
+    for (std::size_t left = pending_->waits(); left > 0 && pending_->wait_for_oldest(); --left) {
+      if (served()) return block;
+    }
+    if (!rivals_hold_memory()) retire_for(request);
+    if (!rivals_hold_memory() && !fences.has_actions()) break;
+    for (const Epoch last = fences.now(); !fences.has_passed(last) && !fences.capturing();) {
+      fences.wait_for_oldest();
+      drop_dead_pools();
+      run_errands();
+      if (served()) return block;
+    }
+  }
+  return served() ? block : borrow(request);
+}
+
+bool Device::is_hopeless(Bytes size) {
+  const Ledger& ledger = desk_.ledger;
+  const Bytes on_card = ledger.live_bytes() - Bytes(ledger.rest.spilled_bytes.current);
+  return on_card + size > ledger.reserved_bytes() + card_->room().available;
+}
+
+Extent* Device::borrow(const Request& request) {
+  if (!request.pool.is_default()) return nullptr;
+  const bool needs_plain = request.lane.arena->kind() == SegmentKind::kPlain;
+  Extent* block = nullptr;
+  for (const auto& [id, pool] : pools_) {
+    if (!pool.lends || pool.holds_addresses || pool.unsplit) continue;
+    pool.for_each_arena([&](Arena& arena) {
+      if (block || (needs_plain && arena.kind() == SegmentKind::kHome)) return;
+      Lane& lane = arena.lane_for(request.lane.stream);
+      block = arena.reuse(lane, request.size);
+    });
+  }
+  return block;
+}
+
+void Device::retire_for(const Request& request) {
+  Arena* const own = request.lane.arena;
+  const Bytes wanted = round_up(request.size, kPage);
+  Bytes retired;
+  const auto retire = [&](const Pool& pool) {
+    pool.for_each_arena([&](Arena& arena) {
+      if (&arena == own || !pool.may_shrink()) return;
+      retired += arena.retire_idle(pool.is_released() ? kUnlimited : excess(wanted, retired));
+    });
+  };
+  for (const auto& [id, pool] : pools_) {
+    if (pool.is_released()) retire(pool);
+  }
+  retire(default_pool_);
+  for (const auto& [id, pool] : pools_) retire(pool);
+  if (retired || !request.pool.may_shrink()) return;
+
+  // What cannot be stitched can still be given back and had again in one piece.
+  own->flush();
+  if (own->idle_bytes() + card_->room().available >= wanted) own->retire_idle(kUnlimited);
+}
+
+void Device::fail(Bytes size, bool spillable) {
+  ++desk_.ledger.rest.num_ooms;
+  Diagnoser diagnoser(*card_, size);
+  for_each_arena([&](const Arena& arena) { diagnoser.count(arena); });
+  throw OutOfMemory(diagnoser.conclude(commons_.host, spillable));
+}
+
+void Device::finish_pending() {
+  std::size_t left = pending_->waits();
+  while (left > 0 && pending_->wait_for_oldest()) --left;
+}
+
+void Device::trim(PoolId id) {
+  const Visit visit(*this);
+  if (!card_ || card_->fences.capturing()) return;
+  const auto is_meant = [&](const auto& entry) {
+    return entry.second.is_released() && (id == PoolId{} || id == entry.first);
+  };
+  if (id != PoolId{} && std::ranges::none_of(pools_, is_meant)) return;
+
+  finish_pending();
+  const auto retire = [](Arena& arena) { arena.retire_idle(kUnlimited); };
+  for (const auto& entry : pools_) {
+    if (is_meant(entry)) entry.second.for_each_arena(retire);
+  }
+  if (id == PoolId{}) {
+    default_pool_.for_each_arena(retire);
+    if (spill_) retire(spill_->arena());
+    hand_backs_ = 0;
+  }
+  if (card_->fences.has_actions()) card_->fences.wait_for(card_->fences.now());
+  drop_dead_pools();
+}
+
+// Another library's failed `cudaMalloc` never reaches us, so the headroom must be there beforehand.
+void Device::hand_back_headroom() {
+  const Bytes live = desk_.ledger.live_bytes();
+  hand_back_below_ = 0_B;
+  if (hand_backs_ == kMostHandBacks || graphs_alive_ || !card_->fences.can_record()) return;
+  card_->free_bytes();
+  const Bytes wanted = card_->crowding();
+  Bytes retired;
+  default_pool_.for_each_arena(
+      [&](Arena& arena) { retired += arena.retire_idle(excess(wanted, retired)); });
+  if (retired < wanted) hand_back_below_ = live - live / 4;
+  if (!retired) return;
+  ++hand_backs_;
+  card_->fences.hurry(card_->fences.now());
+}
+
+void Device::set_limit(Bytes limit) {
+  const Visit visit(*this);
+  desk_.limit = limit;
+}
+
+Bytes Device::largest_available(Stream stream) {
+  const Visit visit(*this);
+  Arena& arena = default_pool_.arena(open(), false);
+  return arena.largest_available(arena.lane_for(stream), card_->room().available);
+}
+
+}  // namespace snug
