@@ -1,4 +1,4 @@
-# The simulated GPU: one library that stands in for the CUDA driver, the runtime, cuBLAS and cuDNN.
+# The simulated GPU: one library that stands in for the CUDA driver, runtime and libraries.
 add_library(snug_sim SHARED
   api/control.cpp
   api/driver_copy.cpp
@@ -16,6 +16,10 @@ add_library(snug_sim SHARED
   api/runtime_stream.cpp
   libraries/cublas.cpp
   libraries/cudnn.cpp
+  libraries/cudnn_rnn.cpp
+  libraries/cufft.cpp
+  libraries/cupti.cpp
+  libraries/cusolver.cpp
   model/address_space.cpp
   model/capture.cpp
   model/contents.cpp
@@ -33,7 +37,8 @@ target_link_options(snug_sim PRIVATE
   LINKER:--no-as-needed)
 # PyTorch opens NVML by name. As a dependency it is already loaded, so LD_PRELOAD is enough.
 target_link_libraries(snug_sim PRIVATE snug_sim_nvml snug_cuda_headers Threads::Threads)
-set_target_properties(snug_sim PROPERTIES OUTPUT_NAME cuda INSTALL_RPATH $ORIGIN UNITY_BUILD ON
+set_target_properties(snug_sim PROPERTIES OUTPUT_NAME cuda INSTALL_RPATH $ORIGIN
+  BUILD_WITH_INSTALL_RPATH ON UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 7)
 
 add_library(snug_sim_nvml SHARED libraries/nvml.cpp)

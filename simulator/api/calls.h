@@ -19,7 +19,8 @@
   X(cuEventCreate, 2000) X(cuEventDestroy, 4000) X(cuEventElapsedTime, 2000) X(cuEventQuery, 2000) \
   X(cuEventRecord, 2000) X(cuEventRecordWithFlags, 11010) X(cuEventSynchronize, 2000) \
   X(cuFuncGetAttribute, 2020) X(cuFuncSetAttribute, 9000) X(cuFuncSetCacheConfig, 3000) \
-  X(cuGetErrorName, 6000) X(cuGetErrorString, 6000) X(cuGetProcAddress, 12000) \
+  X(cuGetErrorName, 6000) X(cuGetErrorString, 6000) X(cuGetExportTable, 3000) \
+  X(cuGetProcAddress, 12000) \
   X(cuGraphDestroy, 10000) X(cuGraphExecDestroy, 10000) X(cuGraphGetNodes, 10000) \
   X(cuGraphInstantiateWithFlags, 11040) X(cuGraphLaunch, 10000) X(cuInit, 2000) \
   X(cuIpcCloseMemHandle, 4010) X(cuIpcGetEventHandle, 4010) X(cuIpcGetMemHandle, 4010) \

@@ -120,6 +120,12 @@ CUresult cuGetErrorString(CUresult code, const char** description) {
   return give_text(code, &ErrorText::description, description);
 }
 
+// NVIDIA's own libraries ask for their private interfaces here, and give up cleanly if refused.
+CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult* status) {
   return Session().run("cuGetProcAddress", [&](Machine& machine) {

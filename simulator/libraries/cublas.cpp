@@ -25,11 +25,7 @@ struct HeuristicResult {
 
 extern "C" {
 
-Status cublasCreate_v2(LibraryHandle** handle) { return give(handle, new LibraryHandle); }
-Status cublasDestroy_v2(LibraryHandle* handle) { return destroy(handle); }
-Status cublasSetStream_v2(LibraryHandle* handle, CUstream stream) {
-  return give(&handle->stream, stream);
-}
+SNUG_SIM_HANDLE(cublasCreate_v2, cublasDestroy_v2, cublasSetStream_v2)
 Status cublasGetStream_v2(LibraryHandle* handle, CUstream* stream) {
   return give(stream, handle->stream);
 }
@@ -50,6 +46,8 @@ SNUG_SIM_ALL_TYPES(gemv_v2)
 SNUG_SIM_ALL_TYPES(trsm_v2)
 SNUG_SIM_ALL_TYPES(trsmBatched)
 SNUG_SIM_ALL_TYPES(getrfBatched)
+SNUG_SIM_ALL_TYPES(getrsBatched)
+SNUG_SIM_ALL_TYPES(geqrfBatched)
 SNUG_SIM_ROUTINE(cublasSgemmEx)
 SNUG_SIM_ROUTINE(cublasGemmEx)
 SNUG_SIM_ROUTINE(cublasGemmStridedBatchedEx)
@@ -69,15 +67,11 @@ SNUG_SIM_SUCCEEDS(cublasLtMatmulDescSetAttribute)
 SNUG_SIM_SUCCEEDS(cublasLtMatmulPreferenceSetAttribute)
 SNUG_SIM_SUCCEEDS(cublasLtMatrixLayoutSetAttribute)
 
-Status cublasLtMatmulAlgoGetHeuristic(void*, void*, void*, void*, void*, void*, void*, int,
-                                      HeuristicResult* results, int* count) {
+Status cublasLtMatmulAlgoGetHeuristic(SNUG_SIM_SKIP_8, HeuristicResult* results, int* count) {
   *results = {};
   return give(count, 1);
 }
 
-Status cublasLtMatmul(void*, void*, void*, void*, void*, void*, void*, void*, void*, void*, void*,
-                      void*, void*, void*, size_t, CUstream stream) {
-  return run_on(stream);
-}
+Status cublasLtMatmul(SNUG_SIM_SKIP_15, CUstream stream) { return run_on(stream); }
 
 }  // extern "C"

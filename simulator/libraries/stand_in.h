@@ -5,6 +5,8 @@
 
 #include <cuda.h>
 
+#include <type_traits>
+
 #include "api/shared_calls.h"
 
 namespace snug::sim {
@@ -53,3 +55,32 @@ inline Status give_placeholder(void** object) {
 #define SNUG_SIM_PLACEHOLDER(create, destroy)                               \
   int create(void** object) { return snug::sim::give_placeholder(object); } \
   SNUG_SIM_SUCCEEDS(destroy)
+
+#define SNUG_SIM_HANDLE(create, release, set_stream)                                   \
+  int create(snug::sim::LibraryHandle** handle) {                                      \
+    return snug::sim::give(handle, new snug::sim::LibraryHandle);                      \
+  }                                                                                    \
+  int release(snug::sim::LibraryHandle* handle) { return snug::sim::destroy(handle); } \
+  int set_stream(snug::sim::LibraryHandle* handle, CUstream stream) {                  \
+    return snug::sim::give(&handle->stream, stream);                                   \
+  }
+
+// SNUG_SIM_SKIP_n stands for n arguments that are integers or pointers.
+#define SNUG_SIM_SKIP_4 void*, void*, void*, void*
+#define SNUG_SIM_SKIP_5 SNUG_SIM_SKIP_4, void*
+#define SNUG_SIM_SKIP_6 SNUG_SIM_SKIP_5, void*
+#define SNUG_SIM_SKIP_7 SNUG_SIM_SKIP_6, void*
+#define SNUG_SIM_SKIP_8 SNUG_SIM_SKIP_7, void*
+#define SNUG_SIM_SKIP_9 SNUG_SIM_SKIP_8, void*
+#define SNUG_SIM_SKIP_10 SNUG_SIM_SKIP_9, void*
+#define SNUG_SIM_SKIP_11 SNUG_SIM_SKIP_10, void*
+#define SNUG_SIM_SKIP_12 SNUG_SIM_SKIP_11, void*
+#define SNUG_SIM_SKIP_13 SNUG_SIM_SKIP_12, void*
+#define SNUG_SIM_SKIP_14 SNUG_SIM_SKIP_13, void*
+#define SNUG_SIM_SKIP_15 SNUG_SIM_SKIP_14, void*
+
+// A query whose result, after `skipped` arguments, is that no workspace is needed.
+#define SNUG_SIM_NO_WORKSPACE(name, skipped, Size)                   \
+  int name(SNUG_SIM_SKIP_##skipped, std::add_pointer_t<Size> size) { \
+    return snug::sim::give(size, 0);                                 \
+  }
