@@ -26,7 +26,7 @@ set_target_properties(snug_torch PROPERTIES
   UNITY_BUILD_BATCH_SIZE 0)
 # A program that only obeys SNUG_ALLOC_CONF names no symbol of the plugin.
 target_link_options(snug_torch INTERFACE
-  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:snug_torch>,--pop-state")
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:snug::torch>,--pop-state")
 
 file(CONFIGURE OUTPUT torch_version.txt CONTENT "${SNUG_TORCH_VERSION}\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/torch_version.txt DESTINATION lib)
