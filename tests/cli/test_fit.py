@@ -69,7 +69,9 @@ def test_an_unusable_file_gets_one_line(snug, job):
         assert cause in done.stderr
 
 
-@pytest.mark.parametrize(("card", "cause"), [("16", "give a unit"), ("lots", "lots")])
+@pytest.mark.parametrize(
+    ("card", "cause"), [("16", "needs a unit"), ("16KiB", "one page"), ("lots", "lots")]
+)
 def test_a_wrong_card_is_refused(snug, job, card, cause):
     assert cause in snug("fit", job, "--card", card, status=2).stderr
 

@@ -93,6 +93,13 @@ def test_a_state_without_history_and_with_markup_for_names(report, browser):
     assert texts(browser, "pre") == [rf"{MARKUP}:1 in {MARKUP} outer.py:9 in \x1b[2J\ud800"]
 
 
+def test_a_request_beyond_any_card_is_shown_but_not_replayed(report, browser):
+    job = fragmenting()
+    job.event("oom", size=1 << 55, device_free=0, frames=[frame("attention.py", 30)])
+    assert "far more than any card" in report(job, "--card", "1GiB")
+    assert texts(browser, ".peak tr")[1].startswith("attention.py:30 in f (the failed request)")
+
+
 def test_an_empty_snapshot(report, browser):
     assert "holds no memory" in report(Recording())
     assert "holds no memory" in texts(browser, "footer")[0]

@@ -25,10 +25,8 @@ def with_allocator(environment: Mapping[str, str], allocator: str) -> dict[str, 
 def with_simulator(environment: Mapping[str, str], **machine: object) -> dict[str, str]:
     """Puts the simulated GPU in place of CUDA. `machine` holds the settings of its control.h."""
     result = dict(environment)
-    for name, first in (
-        ("LD_PRELOAD", _layout.SIMULATOR / "libcuda.so.1"),
-        ("LD_LIBRARY_PATH", _layout.SIMULATOR),
-    ):
+    # A bare name, because LD_PRELOAD cannot hold a path with a space.
+    for name, first in (("LD_PRELOAD", "libcuda.so.1"), ("LD_LIBRARY_PATH", _layout.SIMULATOR)):
         result[name] = os.pathsep.join(filter(None, [str(first), result.get(name)]))
     result["SNUG_SIM_CONF"] = ",".join(f"{key}:{value}" for key, value in machine.items())
     result["TORCH_CUDNN_V8_API_DISABLED"] = "1"

@@ -14,7 +14,10 @@ from tqdm import tqdm
 from snugalloc.snapshots import Device, load
 from snugalloc.snapshots.replay import TITLES, ReplayError, replay, write_trace
 
-_BAR: dict[str, Any] = {"disable": None, "leave": False, "delay": 0.5}
+# A request gone wrong can be of any size, and the simulator would map it page by page.
+MAX_REPLAYED_BYTES = 1 << 40
+
+_BAR: dict[str, Any] = {"disable": None, "leave": False}
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Analysis:
     path: Path
     card: int | None
     devices: list[DeviceAnalysis]
-    peers_missing: str = ""  # why PyTorch's allocators were not replayed
+    skipped: dict[str, str] = field(default_factory=dict)  # why a peer was not replayed
 
 
 def _load(path: Path) -> list[Device]:
@@ -60,7 +63,10 @@ def _replay(trace: Path, allocator: str, card: int | None, detail: list[str]) ->
     if allocator == "snug":
         arguments.append("--spill-needed")
     runs = replay(trace, allocator, arguments + detail)["runs"]
-    return Replayed(**dict(zip(cards, runs, strict=True)))
+    replayed = Replayed(**dict(zip(cards, runs, strict=True)))
+    if not replayed.smallest["fits"] or (detail and not replayed.roomy["fits"]):
+        raise ReplayError(f"{TITLES[allocator]} cannot finish the history, even on a roomy card")
+    return replayed
 
 
 def analyse(
@@ -74,6 +80,8 @@ def analyse(
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = {}
         for entry in devices:
+            if entry.device.history.needed > MAX_REPLAYED_BYTES:
+                continue
             trace = Path(folder, f"{entry.device.index}.txt")
             write_trace(entry.device.history, trace)
             for name in allocators:
@@ -90,5 +98,5 @@ def analyse(
         except ReplayError as error:
             if name == "snug" or arguments.allocator:
                 raise
-            analysis.peers_missing = str(error)
+            analysis.skipped[name] = str(error)
     return analysis

@@ -17,7 +17,7 @@ def _size(text: str) -> int:
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     if size < _LEAST_CARD:
-        raise argparse.ArgumentTypeError(f"{text!r} is under 2 MiB; give a unit, as in 16GiB")
+        raise argparse.ArgumentTypeError(f"{text!r} is less than one page of 2 MiB")
     return size
 
 

@@ -19,15 +19,18 @@ class Group:
     frames: Frames = None  # of the largest block
 
 
-def origin(history: History, frames: Frames, requested: int) -> Source:
+def origin(history: History, frames: Frames, requested: int, early: bool) -> Source:
     """Where no stacks were recorded, a block's size is the best clue to what it is."""
-    if history.has_stacks:
-        return source_of(frames)
-    return Source("", 0, f"(no stack recorded) blocks of {size(rounded(requested))}")
+    if not history.has_stacks:
+        return Source("", 0, f"(no stack recorded) blocks of {size(rounded(requested))}")
+    if early and not frames:
+        return Source("", 0, "(no stack; allocated before the history)")
+    return source_of(frames)
 
 
 def origin_of(history: History, allocation: int) -> Source:
-    source = origin(history, history.frames[allocation], history.sizes[allocation])
+    early = allocation in history.early
+    source = origin(history, history.frames[allocation], history.sizes[allocation], early)
     if allocation == history.failed:
         return source._replace(function=f"{source.function} (the failed request)")
     return source

@@ -183,7 +183,7 @@ def memory_map(regions: list[Region], full_bytes: int) -> Element:
     offset = 0
     for region in regions:
         length = region_bytes([region])
-        if length >= 8 * cell:
-            draw("rect.seam", offset // cell, 0.8)
+        if length >= 24 * cell:
+            draw("rect.seam", offset // cell, 1)
         offset += length
     return svg

@@ -4,6 +4,7 @@ import argparse
 import ctypes
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -123,5 +124,7 @@ def _self_test(has_gpu: bool) -> Finding:
     where = "the GPU" if has_gpu else "the simulated GPU"
     if done.returncode == 0:
         return Finding("self-test", f"passed on {where}: {done.stdout.strip()}")
-    last_line = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
-    return Finding("self-test", f"failed on {where}: {last_line}", True)
+    # In a chain of exceptions, the first is the cause.
+    errors = re.findall(r"^[\w.]+Error: .*", done.stderr, re.MULTILINE)
+    cause, *_ = errors or done.stderr.splitlines()[-1:] or [f"status {done.returncode}"]
+    return Finding("self-test", f"failed on {where}: {cause}", True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from snugalloc.cli.analysis import Analysis, DeviceAnalysis, Replayed
+from snugalloc.cli.analysis import MAX_REPLAYED_BYTES, Analysis, DeviceAnalysis, Replayed
 from snugalloc.cli.text import counted, setting, size
 from snugalloc.snapshots import Device
 from snugalloc.snapshots.replay import TITLES
@@ -59,7 +59,7 @@ def card_verdict(device: Device, replayed: Replayed) -> str:
 
 def allocator_rows(entry: DeviceAnalysis, card: int | None) -> list[list[str]]:
     rows = [["Allocator", "Smallest card", "Above live", *([f"On {size(card)}"] if card else [])]]
-    needed = max(entry.device.history.live, default=0)
+    needed = entry.device.history.needed
     for name, replayed in entry.allocators.items():
         smallest = replayed.smallest["card_bytes"]
         rows.append([TITLES[name], f"{smallest >> 20:,} MiB", size(smallest - needed)])
@@ -98,7 +98,12 @@ def device_notes(device: Device) -> list[str]:
         notes.append(
             "The history ends in an out-of-memory error, so every figure is a lower bound. The "
             f"card sizes include the failed request of {size(history.sizes[history.failed])}, but "
-            "not what would have followed. `snug run --simulate` with a larger card records it all."
+            "not what would have followed. `snug run --simulate 1TiB --record FILE` records it all."
+        )
+    if history.needed > MAX_REPLAYED_BYTES:
+        notes.append(
+            f"The job needs {size(history.needed)}, far more than any card. Nothing above "
+            f"{size(MAX_REPLAYED_BYTES)} is replayed."
         )
     if not device.has_history:
         notes.append(
@@ -133,6 +138,9 @@ def general_notes(analysis: Analysis) -> list[str]:
     ]
     if not analysis.devices:
         notes.insert(0, "The snapshot holds no memory and no events on any device.")
-    if analysis.peers_missing:
-        notes.append(f"PyTorch's own allocators were not replayed: {analysis.peers_missing}.")
+    for reason in dict.fromkeys(analysis.skipped.values()):
+        names = " and ".join(
+            TITLES[name] for name, why in analysis.skipped.items() if why == reason
+        )
+        notes.append(f"{names} could not be replayed: {reason}.")
     return notes

@@ -24,7 +24,8 @@ def device_text(entry: DeviceAnalysis, card: int | None) -> list[str]:
     parts = [f"Device {device.index}: {findings.headline(device)}"]
     if not device.has_history and device.segments:
         parts.append(table(findings.pool_rows(device), "<>>>>"))
-    parts.append(table(findings.allocator_rows(entry, card), "<>><"))
+    if entry.allocators:
+        parts.append(table(findings.allocator_rows(entry, card), "<>><"))
     if advice := findings.advice(entry):
         parts.append(paragraph(advice, "  "))
     if notes := findings.device_notes(device):

@@ -67,7 +67,8 @@ def _device(entry: DeviceAnalysis, breakdown: Breakdown, card: int | None) -> It
         yield _section("pools", "Pools", [_table(*findings.pool_rows(device))])
     if breakdown.at_peak:
         yield _section("peak", f"What was live {moment}", [_groups(breakdown.at_peak, palette)])
-    yield _section("maps", f"Where it lay {moment}", _maps(entry, palette))
+    if maps := _regions_by_title(entry, palette):
+        yield _section("maps", f"Where it lay {moment}", _maps(maps))
     if device.has_history:
         yield _section("growth", "From step to step", _growth(breakdown, palette))
 
@@ -160,19 +161,27 @@ def _recorded_regions(device: Device, palette: Palette) -> list[Region]:
         regions.append([])
         for block in segment.blocks:
             used = min(block.size, rounded(block.requested)) if block.live else 0
-            paint = palette.get(origin(device.history, block.frames, block.requested), _OTHER)
-            regions[-1] += [(paint, used), (UNUSED, block.size - used)]
+            source = origin(device.history, block.frames, block.requested, early=True)
+            regions[-1] += [(palette.get(source, _OTHER), used), (UNUSED, block.size - used)]
     return regions
 
 
-def _maps(entry: DeviceAnalysis, palette: Palette) -> Iterator[Element]:
+def _regions_by_title(entry: DeviceAnalysis, palette: Palette) -> dict[str, list[Region]]:
     device = entry.device
     maps = {} if device.has_history else {"As recorded": _recorded_regions(device, palette)}
     for name, replayed in entry.allocators.items():
         if layout := replayed.roomy["map"]:
             maps[TITLES[name]] = _replayed_regions(device.history, layout, palette)
-    yield tag("p.hint", "Reserved memory to one scale, read like lines of text; colours as above.")
-    full = max(map(charts.region_bytes, maps.values()), default=0)
+    return maps
+
+
+def _maps(maps: dict[str, list[Region]]) -> Iterator[Element]:
+    yield tag(
+        "p.hint",
+        "Reserved memory, all to one scale and wrapped like text. Colours are those of the table; "
+        "thin lines part the driver's larger allocations.",
+    )
+    full = max(map(charts.region_bytes, maps.values()))
     for title, regions in maps.items():
         unused = sum(length for region in regions for paint, length in region if paint is UNUSED)
         figures = f" {size(charts.region_bytes(regions))} reserved, {size(unused)} unused"

@@ -11,7 +11,7 @@ class CommandError(Exception):
 
 
 def size(count: int) -> str:
-    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+    for unit, shift in (("PiB", 50), ("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
         if abs(count) >= 1 << shift:
             return f"{count / (1 << shift):.2f} {unit}"
     return f"{count} B"

@@ -66,6 +66,16 @@ class History:
         return len(self.frames) - 1
 
     @cached_property
+    def early(self) -> frozenset[int]:
+        """The allocations made before recording began."""
+        return frozenset(self.ops[: self.start])
+
+    @cached_property
+    def needed(self) -> int:
+        """The live peak, had the failed request been served."""
+        return max(self.live, default=0)
+
+    @cached_property
     def has_stacks(self) -> bool:
         return any(self.frames)
 
@@ -78,13 +88,13 @@ class History:
     @cached_property
     def peak(self) -> int:
         """The position of the highest `live`."""
-        return self.live.index(max(self.live)) if self.ops else 0
+        return self.live.index(self.needed) if self.ops else 0
 
     @property
     def live_peak(self) -> int:
         """The most bytes that the job really held."""
         if self.failed is None:
-            return max(self.live, default=0)
+            return self.needed
         failure = self.ops.index(self.failed)
         return max(max(self.live[:failure], default=0), max(self.live[failure + 1 :]))
 
