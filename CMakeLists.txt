@@ -33,3 +33,8 @@ target_include_directories(snug_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCL
 add_subdirectory(allocator)
 add_subdirectory(torch_plugin)
 add_subdirectory(simulator)
+if(SNUG_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+add_subdirectory(tests/contract)

@@ -20,6 +20,7 @@ add_library(snug_sim SHARED
   libraries/cufft.cpp
   libraries/cupti.cpp
   libraries/cusolver.cpp
+  libraries/environment.cpp
   model/address_space.cpp
   model/capture.cpp
   model/contents.cpp
@@ -36,7 +37,8 @@ target_link_options(snug_sim PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   LINKER:--no-as-needed)
 # PyTorch opens NVML by name. As a dependency it is already loaded, so LD_PRELOAD is enough.
-target_link_libraries(snug_sim PRIVATE snug_sim_nvml snug_cuda_headers Threads::Threads)
+target_link_libraries(snug_sim PRIVATE snug_sim_nvml snug_cuda_headers Threads::Threads
+  ${CMAKE_DL_LIBS})
 set_target_properties(snug_sim PROPERTIES OUTPUT_NAME cuda INSTALL_RPATH $ORIGIN
   BUILD_WITH_INSTALL_RPATH ON UNITY_BUILD ON
   UNITY_BUILD_BATCH_SIZE 7)

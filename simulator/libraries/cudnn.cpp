@@ -1,6 +1,4 @@
 // cuDNN's legacy interface: one algorithm for everything, which needs no workspace.
-#include <cstdlib>
-
 #include "libraries/stand_in.h"
 
 using namespace snug::sim;
@@ -20,11 +18,6 @@ struct AlgorithmResult {
 Status one_algorithm(int* count, AlgorithmResult* results) {
   *results = {};
   return give(count, 1);
-}
-
-// The graph interface is not simulated, so PyTorch is told to leave it alone.
-[[gnu::constructor]] void choose_legacy_interface() {
-  setenv("TORCH_CUDNN_V8_API_DISABLED", "1", 1);
 }
 
 }  // namespace
