@@ -81,4 +81,4 @@ def growth_verdict(steps: Steps) -> str:
     verdict = f"Live memory grows by {size(growth)} per {unit}, over {count:,} of them. "
     if steps.by_optimizer:
         return verdict + "That looks like a leak."
-    return verdict + "If those are steps of the job, not layers of a model, it looks like a leak."
+    return verdict + "If those are steps, not layers of a model, that is a leak or a growing cache."

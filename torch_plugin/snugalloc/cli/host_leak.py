@@ -37,16 +37,19 @@ def _rise(windows: list[list[int]]) -> int:
     return levels[-1] - levels[0] if levels else 0
 
 
+def _working_time(process: Process) -> tuple[float, float]:
+    """Leaves out as much as is known of the imports and of the exit."""
+    if with_cuda := [sample["time"] for sample in process.samples if sample["devices"]]:
+        return with_cuda[0], with_cuda[-1]
+    begin = process.samples[0]["time"] if process.samples else process.host[0][0]
+    return begin, process.host[-1][0]
+
+
 def find_leak(process: Process, recording: bool) -> Leak | None:
     """A leak rises at much the same rate through the last three quarters of the job's work."""
     if not process.host:
         return None
-    with_cuda = [sample["time"] for sample in process.samples if sample["devices"]]
-    with_torch = [sample["time"] for sample in process.samples]
-    begin = (with_cuda or with_torch or [process.host[0][0]])[0]
-    end = with_cuda[-1] if with_cuda else max(process.host, key=lambda sample: sample[1])[0]
-    if process.host[-1][0] - end > (end - begin) / _WINDOWS and not with_cuda:
-        return None  # It had stopped growing.
+    begin, end = _working_time(process)
     start = begin + (end - begin) / 4
     if end - start < _LEAST_SECONDS or not all(windows := _windows(process.host, start, end)):
         return None

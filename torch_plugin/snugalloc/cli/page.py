@@ -96,8 +96,11 @@ def _tiles(entry: DeviceAnalysis, card: int | None) -> Iterator[Element]:
     def tile(style: str, title: str, figure: int, *lines: Element) -> Element:
         return tag(f"div.tile.{style}", tag("p.title", title), tag("b", size(figure)), *lines)
 
-    device = entry.device
-    yield tile("live", "Live tensors", device.history.live_peak, tag("p", "no card can be smaller"))
+    device, history = entry.device, entry.device.history
+    remark = "no card can be smaller"
+    if history.failed is not None:
+        remark = f"{size(history.needed)} with the failed request"
+    yield tile("live", "Live tensors", history.live_peak, tag("p", remark))
     for name, replayed in entry.allocators.items():
         lines = [tag("p", "smallest card")]
         if card:
@@ -108,7 +111,8 @@ def _tiles(entry: DeviceAnalysis, card: int | None) -> Iterator[Element]:
 
 def _timeline(entry: DeviceAnalysis, card: int | None) -> Iterator[Element]:
     history = entry.device.history
-    series = [Series("live", "live", charts.live_points(history))]
+    label = "live" if history.failed is None else "live or requested"
+    series = [Series("live", label, charts.live_points(history))]
     for name, replayed in entry.allocators.items():
         series.append(Series(name, TITLES[name], replayed.roomy["timeline"]))
     if entry.device.segments:
@@ -192,7 +196,7 @@ def _maps(maps: dict[str, list[Region]]) -> Iterator[Element]:
 
 def _growth(breakdown: Breakdown, palette: Palette) -> Iterator[Element]:
     steps = breakdown.steps
-    yield tag("p.fails" if steps.growth_per_step else "p", growth_verdict(steps))
+    yield tag("p.fails" if steps.by_optimizer and breakdown.grown else "p", growth_verdict(steps))
     if steps.steps:
         yield charts.step_bars(steps.steps)
         yield _legend([("kept", "least live in the step"), ("live", "most live in the step")])
