@@ -153,7 +153,8 @@ int run_program(int argc, char** argv, const PlayerFactory& factory) {
     }
     return 0;
   } catch (const std::exception& error) {
-    std::cerr << name << ": " << error.what() << '\n';
+    const std::string_view message = error.what();  // PyTorch appends a stack trace.
+    std::cerr << name << ": " << message.substr(0, message.find('\n')) << '\n';
     return 1;
   }
 }

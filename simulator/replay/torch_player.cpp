@@ -3,6 +3,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
+#include <c10/cuda/PeerToPeerAccess.h>
 
 #include <stdexcept>
 
@@ -23,6 +24,7 @@ class TorchPlayer final : public Player {
     if (setup.spill) throw std::runtime_error("only snug_replay can search for a spill budget");
     c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
     allocator_.init(c10::cuda::device_count());
+    c10::cuda::detail::init_p2p_access_cache(c10::cuda::device_count());
     for (CUstream_st* handle : setup.streams) {
       streams_.push_back(handle ? c10::cuda::getStreamFromExternal(handle, 0)
                                 : c10::cuda::getDefaultCUDAStream(0));
