@@ -16,6 +16,7 @@ add_library(snug_torch SHARED
   private_pools.cpp reports.cpp source_line.cpp streams.cpp torch_allocator.cpp versions.cpp)
 add_library(snug::torch ALIAS snug_torch)
 target_link_libraries(snug_torch PUBLIC snug PRIVATE $<BUILD_INTERFACE:snug_c10> ${CMAKE_DL_LIBS})
+target_compile_options(snug_torch PRIVATE -O2 -fno-plt)
 set_source_files_properties(source_line.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
 set_target_properties(snug_torch PROPERTIES
   EXPORT_NAME torch

@@ -8,6 +8,19 @@
 #include "versions.h"
 
 namespace snug::pytorch {
+namespace {
+
+// PyTorch has room for one hook, and its own CUDA settings are parsed by it.
+void follow_torch_settings() {
+  auto& hook = c10::CachingAllocator::AcceleratorAllocatorConfig::getConfigParserHook();
+  hook = [previous = hook](const std::string& settings) {
+    previous(settings);
+    plain_policy::follow_settings(settings);
+    TorchAllocator::installed()->update_limits();
+  };
+}
+
+}  // namespace
 
 void enable(const Options& options) {
   check_loaded_version();
@@ -28,7 +41,9 @@ void enable(const Options& options) {
         "It is too late to enable or configure snugalloc: PyTorch has already initialised CUDA. "
         "Enable it before the first use of CUDA, or start the program with SNUG_ALLOC_CONF set.");
   }
+  const bool is_first = TorchAllocator::installed() == nullptr;
   make_allocator(options, is_active() ? TorchAllocator::installed()->native() : current).install();
+  if (is_first) follow_torch_settings();
   plain_policy::configure(options.segments);
 }
 

@@ -3,7 +3,6 @@
 #include <c10/core/AllocatorConfig.h>
 #include <c10/util/env.h>
 
-#include <algorithm>
 #include <cstdio>
 #include <mutex>
 
@@ -58,30 +57,25 @@ void apply(std::string_view reason, const char* remedy) {
                static_cast<int>(reason.size()), reason.data(), remedy);
 }
 
+constexpr const char* kExpandableOff = "expandable_segments:False";
+constexpr const char* kToggleBack = "setting it to True ends this";
 constexpr const char* kOverride = "SNUG_ALLOC_CONF=segments:virtual overrides this";
-
-void follow_torch_settings() {
-  auto& hook = TorchConfig::getConfigParserHook();
-  hook = [previous = hook](const std::string& settings) {
-    previous(settings);
-    if (const auto expandable = expandable_setting(settings)) {
-      const std::lock_guard lock(policy.mutex);
-      policy.expandable = expandable;
-      apply("expandable_segments:False", "setting it to True ends this");
-    }
-  };
-}
 
 }  // namespace
 
 void configure(Segments segments) {
-  static std::once_flag once;
-  std::call_once(once, follow_torch_settings);
-
   const std::lock_guard lock(policy.mutex);
   policy.segments = segments;
   policy.library_needs_plain = false;
-  apply("expandable_segments:False", "setting it to True ends this");
+  apply(kExpandableOff, kToggleBack);
+}
+
+void follow_settings(const std::string& settings) {
+  const auto expandable = expandable_setting(settings);
+  if (!expandable.has_value()) return;
+  const std::lock_guard lock(policy.mutex);
+  policy.expandable = expandable;
+  apply(kExpandableOff, kToggleBack);
 }
 
 void read_environment() {
@@ -95,7 +89,7 @@ void read_environment() {
   if (policy.segments != Segments::kAuto || policy.expandable.has_value()) return;
   policy.expandable =
       expandable_setting(first_variable("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"));
-  apply("expandable_segments:False", kOverride);
+  apply(kExpandableOff, kOverride);
 }
 
 void prefer_for(std::string_view library) {

@@ -1,14 +1,18 @@
 // Decides when PyTorch's requests get `cudaMalloc` memory rather than virtual memory.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "snug/options.h"
 
 namespace snug::pytorch::plain_policy {
 
-// Starts over, and from now on follows `expandable_segments` as the program changes it.
+// Takes the `segments` option, and forgets which libraries were seen.
 void configure(Segments segments);
+
+// Takes PyTorch's settings, as the program changes them while it runs.
+void follow_settings(const std::string& settings);
 
 // Looks for signs that the process needs plain segments. Call it once CUDA is in use: scripts set
 // variables after importing torch.

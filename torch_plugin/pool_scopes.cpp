@@ -11,8 +11,12 @@ bool is_capturing(Stream stream) {
   // The default stream cannot be captured, and asking it fails while a blocking stream is.
   if (stream.handle() == nullptr) return false;
   cudaStreamCaptureStatus status{};
-  C10_CUDA_CHECK(cudaStreamIsCapturing(stream.handle(), &status));
-  return status != cudaStreamCaptureStatusNone;
+  if (cudaStreamIsCapturing(stream.handle(), &status) == cudaSuccess) {
+    return status != cudaStreamCaptureStatusNone;
+  }
+  // The context is broken or gone, and destructors get here, which must not throw.
+  std::ignore = cudaGetLastError();
+  return false;
 }
 
 }  // namespace
@@ -34,7 +38,7 @@ void PoolScopes::end(PoolId pool) {
   {
     const std::lock_guard lock(mutex_);
     if (const auto scope = std::ranges::find(scopes_, pool, &Scope::pool); scope != scopes_.end()) {
-      if (scope->captures && scope->origin.is_lasting()) still_capturing_.push_back(scope->origin);
+      if (scope->captures && scope->origin.is_lasting()) watch(scope->origin);
       scopes_.erase(scope);
     } else {
       const auto closed = std::ranges::find(abandoned_, pool);
@@ -65,10 +69,14 @@ void PoolScopes::note_capture(Stream stream) {
   if (!capturing_) adopt_capture(stream);
 }
 
+void PoolScopes::watch(Stream stream) {
+  if (std::ranges::count(still_capturing_, stream) == 0) still_capturing_.push_back(stream);
+}
+
 void PoolScopes::adopt_capture(Stream stream) {
   // A stream that may be destroyed cannot be asked later, so the open scopes stand for its capture.
   if (stream.is_lasting()) {
-    still_capturing_.push_back(stream);
+    watch(stream);
   } else {
     for (Scope& scope : scopes_) scope.captures = true;
   }

@@ -49,6 +49,7 @@ class PoolScopes {
   };
 
   bool is_abandoned(const Scope& scope) const;
+  void watch(Stream stream);
   void adopt_capture(Stream stream);
   void publish();
 

@@ -5,6 +5,7 @@
 
 #include "ipc.h"
 #include "plain_policy.h"
+#include "versions.h"
 
 namespace snug::pytorch {
 namespace {
@@ -24,6 +25,13 @@ bool run_free_memory_callbacks() {
   return freed;
 }
 
+std::optional<std::size_t> share_of_card(int device, double fraction) {
+  if (fraction == 1) return std::nullopt;
+  cudaDeviceProp properties{};  // unlike cudaMemGetInfo, this makes no context on the device
+  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device));
+  return static_cast<std::size_t>(fraction * properties.totalGlobalMem);
+}
+
 }  // namespace
 
 TorchAllocator::TorchAllocator(const Options& options, CUDAAllocator& native)
@@ -41,19 +49,18 @@ void TorchAllocator::install() {
 void TorchAllocator::init(int device_count) {
   TORCH_CHECK(device_count <= Core::kMaxDevices, "snugalloc supports at most ", Core::kMaxDevices,
               " devices");
-  const std::lock_guard lock(mutex_);
-  native_.init(device_count);
-  plain_policy::read_environment();
-  always_uncached_ = c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING").value_or(false);
-  if (always_uncached_) uncached_.set_open(true);
-
-  const double fraction = caching::CUDAAllocatorConfig::per_process_memory_fraction();
-  for (int device = device_count_; device < device_count; ++device) {
-    devices_[device] = std::make_unique<Device>(core_, device);
-    device_count_ = device + 1;
-    if (fraction < 1) setMemoryFraction(fraction, static_cast<DeviceIndex>(device));
+  {
+    const std::lock_guard lock(mutex_);
+    native_.init(device_count);
+    plain_policy::read_environment();
+    always_uncached_ = c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING").value_or(false);
+    if (always_uncached_) uncached_.set_open(true);
+    for (; device_count_ < device_count; ++device_count_) {
+      devices_[device_count_] = std::make_unique<Device>(core_, device_count_);
+    }
+    has_one_device_ = initialized() && c10::cuda::device_count() == 1;
   }
-  has_one_device_ = initialized() && c10::cuda::device_count() == 1;
+  update_limits();
 }
 
 void TorchAllocator::enable(bool value) {
@@ -178,10 +185,15 @@ void TorchAllocator::setMemoryFraction(double fraction, DeviceIndex device) {
   TORCH_CHECK(0 <= fraction && fraction <= 1, "invalid fraction:", fraction,
               ". Please set within [0, 1].");
   state_of(device).fraction = fraction;
-  if (fraction == 1) return core_.set_limit(device, std::nullopt);
-  cudaDeviceProp properties{};  // unlike cudaMemGetInfo, this makes no context on the device
-  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device));
-  core_.set_limit(device, static_cast<std::size_t>(fraction * properties.totalGlobalMem));
+  update_limits();
+}
+
+void TorchAllocator::update_limits() {
+  const std::lock_guard lock(mutex_);
+  for (int device = 0; device < device_count_; ++device) {
+    const double fraction = std::min(devices_[device]->fraction.load(), rejection_fraction());
+    core_.set_limit(device, share_of_card(device, fraction));
+  }
 }
 
 void TorchAllocator::cacheInfo(DeviceIndex device, std::size_t* largest) {

@@ -24,6 +24,9 @@ class TorchAllocator : public caching::CUDAAllocator {
   static TorchAllocator* installed() { return installed_; }
   void install();
 
+  // Caps each device by its memory fraction, or by the rejection policy's if that is lower.
+  void update_limits();
+
   Core& core() { return core_; }
   caching::CUDAAllocator& native() { return native_; }
 
@@ -93,7 +96,7 @@ class TorchAllocator : public caching::CUDAAllocator {
     Device(Core& core, int index) : scopes(core, index) {}
     StreamTable streams;
     PoolScopes scopes;
-    std::atomic<double> fraction = 1;
+    std::atomic<double> fraction = caching::CUDAAllocatorConfig::per_process_memory_fraction();
   };
 
   TorchAllocator(const Options& options, CUDAAllocator& native);
@@ -119,7 +122,7 @@ class TorchAllocator : public caching::CUDAAllocator {
 
   Core core_;
   History history_{core_};
-  std::mutex mutex_;  // guards `init`, `enable` and observers
+  std::mutex mutex_;  // guards `init`, `enable`, limits and observers
 
  private:
   void* allocate_on(Stream stream, std::size_t size);

@@ -51,8 +51,7 @@ class VersionedAllocator final : public TorchAllocator {
   }
 
   void notify_observers(const Diagnosis& diagnosis) override {
-    const bool is_capped = diagnosis.limit < diagnosis.card;
-    if (!is_capped || !caching::CUDAAllocatorConfig::throw_on_cudamalloc_oom()) {
+    if (rejection_fraction() >= getMemoryFraction(static_cast<DeviceIndex>(diagnosis.device))) {
       return TorchAllocator::notify_observers(diagnosis);
     }
     ++rejections_[diagnosis.device];
@@ -148,6 +147,14 @@ void check_loaded_version() {
                                folder.string(), " holds 2.", minor,
                                ". Unset SNUG_ALLOC_CONF, or build snugalloc for that version."));
   }
+}
+
+double rejection_fraction() {
+#if SNUG_TORCH_SINCE(12)
+  using Config = caching::CUDAAllocatorConfig;
+  if (Config::throw_on_cudamalloc_oom()) return Config::per_process_memory_fraction();
+#endif
+  return 1;
 }
 
 // In 2.11, `capture_end` throws before it closes the scope, and nothing releases the pool. Only the

@@ -16,6 +16,9 @@ TorchAllocator& make_allocator(const Options& options, caching::CUDAAllocator& n
 // Throws `ConfigError` if the PyTorch in this process is visibly not the one of the build.
 void check_loaded_version();
 
+// The share of a card beyond which `throw_on_cudamalloc_oom` rejects requests; 1 if it is off.
+double rejection_fraction();
+
 // Whether this is the filter of a scope that PyTorch may fail to close after a failed capture.
 bool may_be_left_open(const std::function<bool(cudaStream_t)>& filter);
 
