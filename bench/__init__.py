@@ -1,0 +1,1 @@
+"""The benchmarks. `scripts/bench` builds what they need and runs them."""
