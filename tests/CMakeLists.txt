@@ -1,3 +1,4 @@
 find_package(GTest REQUIRED)
 
 add_subdirectory(simulator)
+add_subdirectory(model)
