@@ -27,7 +27,9 @@ void refuse_if_forked() {
 
 class Allocator::Impl {
  public:
-  explicit Impl(const Options& options) : commons(options) {}
+  explicit Impl(const Options& options) : commons(options) {
+    commons.trim_host = [this] { for_each([](Device& device) { device.trim_host(); }); };
+  }
 
   Device& device(int index) {
     if (static_cast<unsigned>(index) < kMaxDevices && !forked_after_cuda) [[likely]] {

@@ -35,7 +35,7 @@ VirtualArena::~VirtualArena() {
 Bytes VirtualArena::free_at_front(const Lane& lane) const {
   if (!front_home_ || front_ == front_home_->base) return 0_B;
   const Extent* last = front_home_->extent_at(front_ - 1_B);
-  return may_use(&lane, last) ? run_around(&lane, last).size() : 0_B;
+  return may_use(&lane, last) ? front_ - run_around(&lane, last).begin : 0_B;
 }
 
 Extent* VirtualArena::grow_in_place(Lane& lane, Bytes size, Bytes available) {

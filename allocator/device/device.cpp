@@ -75,8 +75,7 @@ void* Device::allocate(Bytes requested, Stream stream, const Placement& placemen
   Pool& pool = pool_to_allocate_in(placement.pool);
   if (requested > kLargestRequest) fail(requested, false);
   Lane& lane = pool.arena(*card_, placement.plain).lane_for(stream);
-  const Bytes size =
-      pool.unsplit ? SegmentArena::whole_segment_for(lane, requested) : rounded(requested);
+  const Bytes size = round_up(requested, pool.unsplit ? kPage : kGrain);
 
   ++pool.waiters, ++lane.waiters;
   const ScopeExit done([&] { --pool.waiters, --lane.waiters; });
@@ -88,13 +87,17 @@ Extent* Device::place(const Request& request) {
   if (spill_ && may_spill(request) && spill_->wants(size)) {
     if (Extent* block = spill_->allocate(size, lane.stream)) return block;
   }
-  if (Extent* block = lane.arena->take(lane, size)) return block;
-  if (Extent* block = serve(request, pool.unsplit ? Thrift::kStrict : Thrift::kEasy)) return block;
+  if (Extent* block = pool.unsplit ? nullptr : lane.arena->take(lane, size)) return block;
+  if (Extent* block = serve(request, Thrift::kEasy)) return block;
   if (Extent* block = serve_when_full(request)) return block;
   if (spill_ && may_spill(request)) {
     spill_->note_overflow(lane.arena->largest_available(lane, card_->room().available));
     update_paths();
     if (Extent* block = spill_->allocate(size, lane.stream)) return block;
+    if (size <= commons_.host.total()) {
+      (Unlocked(desk_.lock), commons_.trim_host());
+      if (Extent* block = may_spill(request) ? spill_->allocate(size, lane.stream) : nullptr) return block;
+    }
   }
   fail(size, may_spill(request));
 }
@@ -108,6 +111,10 @@ bool Device::may_spill(const Request& request) const {
 Extent* Device::serve(const Request& request, Thrift thrift) {
   const auto& [pool, lane, size] = request;
   pending_->poll();
+  if (pool.unsplit) {
+    Extent* block = pool.segments->take(lane, SegmentArena::whole_segment_for(lane, size));
+    return block ? block : pool.segments->take_new(lane, size, size);
+  }
   if (Extent* block = lane.arena->reuse(lane, size)) return block;
   if (Extent* block = serve_from_rivals(request)) return block;
   const Bytes before = desk_.ledger.reserved_bytes();

@@ -19,6 +19,7 @@ struct Commons {
   const Options options;
   HostBudget host;
   std::function<bool()> reclaimer;
+  std::function<void()> trim_host;  // on every device, since they share the budget
 };
 
 // One device's allocator: the lock, the pools, and the order in which memory is sought. The public
@@ -68,6 +69,7 @@ class Device {
   bool record_stream(Address address, Stream stream);
 
   void trim(PoolId id);
+  void trim_host();
   void set_limit(Bytes limit);
   Bytes largest_available(Stream stream);
 

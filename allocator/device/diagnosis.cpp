@@ -61,7 +61,7 @@ std::pair<Verdict, Bytes> Diagnoser::judge(Bytes free, Bytes outside) const {
   }
   // A few partly used pages are no fragmentation to speak of.
   const Bytes idle = std::max({pending_, pools_, slivers_});
-  if (needed <= allowed && idle > std::max(allowed / 100, kPage * 2)) {
+  if (needed <= round_down(allowed, kPage) && idle > std::max(allowed / 100, kPage * 2)) {
     if (idle == pools_) return {Verdict::kPools, idle};
     return {idle == pending_ ? Verdict::kPendingFrees : Verdict::kFragmentation, idle};
   }

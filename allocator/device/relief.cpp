@@ -16,7 +16,11 @@ constexpr int kMostHandBacks = 3;
 Extent* Device::serve_when_full(const Request& request) {
   Fences& fences = card_->fences;
   Extent* block = nullptr;
-  const auto served = [&] { return (block = serve(request, Thrift::kStrict)) != nullptr; };
+  const auto served = [&] {
+    // A supplier's segment is back on the card only once its errand has run.
+    while (!(block = serve(request, Thrift::kStrict)) && !desk_.errands.empty()) run_errands();
+    return block != nullptr;
+  };
   const auto rivals_hold_memory = [&] {
     return request.pool.is_default() &&
            !fences.has_passed(request.lane.arena->last_rival_free(request.lane));
@@ -39,7 +43,6 @@ Extent* Device::serve_when_full(const Request& request) {
     for (const Epoch last = fences.now(); !fences.has_passed(last) && !fences.capturing();) {
       fences.wait_for_oldest();
       drop_dead_pools();
-      run_errands();
       if (served()) return block;
     }
   }
@@ -69,7 +72,9 @@ Extent* Device::borrow(const Request& request) {
 
 void Device::retire_for(const Request& request) {
   Arena* const own = request.lane.arena;
-  const Bytes wanted = round_up(request.size, kPage);
+  // A cap that was lowered, or is no whole number of pages, can lie below what is reserved.
+  const Bytes overdrawn = excess(desk_.ledger.reserved_bytes(), round_down(card_->limit(), kPage));
+  const Bytes wanted = round_up(request.size, kPage) + overdrawn;
   Bytes retired;
   const auto retire = [&](const Pool& pool) {
     pool.for_each_arena([&](Arena& arena) {
@@ -121,6 +126,14 @@ void Device::trim(PoolId id) {
   }
   if (card_->fences.has_actions()) card_->fences.wait_for(card_->fences.now());
   drop_dead_pools();
+}
+
+void Device::trim_host() {
+  const Visit visit(*this);
+  if (!spill_ || !spill_->arena().reserved() || card_->fences.capturing()) return;
+  finish_pending();
+  spill_->arena().retire_idle(kUnlimited);
+  if (card_->fences.has_actions()) card_->fences.wait_for(card_->fences.now());
 }
 
 // Another library's failed `cudaMalloc` never reaches us, so the headroom must be there beforehand.
