@@ -1,15 +1,24 @@
 #include "card/fences.h"
 
 #include <algorithm>
+#include <array>
+#include <mutex>
 
 #include "base/scope_exit.h"
-#include "snug/errors.h"
+#include "snug/allocator.h"
 
 namespace snug {
 namespace {
 
 constexpr std::size_t kMostOutstanding = 64;
 constexpr int kHurriedPolls = 24;
+
+// What other devices, which do not hold its lock, know of a device's captures.
+struct OpenCaptures {
+  std::mutex mutex;
+  int count = 0;
+};
+std::array<OpenCaptures, Allocator::kMaxDevices> open_captures;
 
 }  // namespace
 
@@ -20,8 +29,22 @@ Fences::Fences(Driver& driver, SpinLock& lock, Ledger& ledger, bool use_events)
       use_events_(use_events && driver.has_context_events()),
       events_(driver) {}
 
+void Fences::count_captures(int change) {
+  captures_ += change;
+  OpenCaptures& open = open_captures.at(driver_.device());
+  const std::lock_guard lock(open.mutex);
+  open.count += change;
+}
+
+bool Fences::record_on(Driver& other, CUevent_st* event) {
+  OpenCaptures& open = open_captures.at(other.device());
+  const std::lock_guard lock(open.mutex);
+  if (open.count == 0) other.record_context(event);
+  return open.count == 0;
+}
+
 void Fences::begin_capture() {
-  ++captures_;
+  count_captures(+1);
   while (syncs_ > 0) {
     const Unlocked unlocked(lock_);
     std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -30,7 +53,7 @@ void Fences::begin_capture() {
 
 void Fences::end_capture() {
   if (!capturing()) throw Error("snugalloc: end_capture without a begin_capture");
-  --captures_;
+  count_captures(-1);
 }
 
 bool Fences::covers(Epoch epoch) const {
@@ -88,6 +111,11 @@ void Fences::wait_for(Epoch epoch) {
     driver_.synchronize();
   }
   pass(epoch);
+}
+
+void Fences::pass_all() {
+  count_captures(-captures_);
+  pass(end_epoch());
 }
 
 void Fences::pass(Epoch epoch) {

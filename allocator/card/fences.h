@@ -27,6 +27,7 @@ class Fences {
   Epoch now() const { return now_; }
   Epoch passed() const { return passed_; }
   bool has_passed(Epoch epoch) const { return epoch <= passed_; }
+  bool uses_events() const { return use_events_; }
   bool can_record() const { return use_events_ && !capturing(); }
 
   bool capturing() const { return captures_ > 0; }
@@ -45,13 +46,14 @@ class Fences {
   // Runs `action`, which must not throw, once everything queued so far has finished.
   void afterwards(std::function<void()> action) { actions_.push_back({now_, std::move(action)}); }
   bool has_actions() const { return !actions_.empty(); }
+  bool can_advance_actions() const { return has_actions() && can_record(); }
   // Does what it can, without waiting, to let them run.
   void advance_actions();
   // For when the device is known to be idle.
-  void pass_all() {
-    captures_ = 0;
-    pass(end_epoch());
-  }
+  void pass_all();
+
+  // Records a fence on another device, unless a capture is open there.
+  static bool record_on(Driver& other, CUevent_st* event);
 
  private:
   struct Fence {
@@ -63,6 +65,7 @@ class Fences {
     std::function<void()> run;
   };
 
+  void count_captures(int change);
   bool covers(Epoch epoch) const;
   void record();
   Epoch end_epoch();

@@ -7,6 +7,8 @@ namespace snug {
 PendingFrees::PendingFrees(Card& card, std::function<void(Extent*)> complete)
     : card_(card), complete_(std::move(complete)) {}
 
+void PendingFrees::open(int device) { recorders_.try_emplace(device, device); }
+
 void PendingFrees::add(Extent* block) {
   const std::vector<Stream>& streams = block->notes->streams;
   block->notes->waits = static_cast<int>(streams.size());
@@ -29,12 +31,16 @@ bool PendingFrees::start(Extent* block, Stream stream) {
     fenced_.emplace_back(epoch, block);
     return true;
   }
-  Recorder& recorder = recorders_.try_emplace(stream.device(), stream.device()).first->second;
+  open(stream.device());
+  Recorder& recorder = recorders_.at(stream.device());
   Queue& queue = queues_[{stream.device(), stream.handle()}];
   queue.recorder = &recorder;
   poll(queue);
   DeviceEvent event = recorder.events.take();
-  if (!recorder.driver.record(event.get(), stream.handle())) return false;
+  const bool recorded = stream.is_lasting() || !fences.uses_events()
+                            ? recorder.driver.record(event.get(), stream.handle())
+                            : Fences::record_on(recorder.driver, event.get());
+  if (!recorded) return false;
   queue.waits.push_back({block, std::move(event), order_++});
   return true;
 }

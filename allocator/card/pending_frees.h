@@ -20,6 +20,8 @@ class PendingFrees {
   bool empty() const { return waits_ == 0; }
   std::size_t waits() const { return waits_; }
 
+  // Throws if streams of `device` cannot be waited for, while there is still a caller to tell.
+  void open(int device);
   // A driver failure is not thrown here, in a free, but by the next `poll`.
   void add(Extent* block);
   void poll();

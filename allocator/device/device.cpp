@@ -18,8 +18,9 @@ Device::~Device() {
   if (!card_) return;
   desk_.listener = nullptr;
   const Visit visit(*this);
+  card_->driver.drain();
+  for (auto& [index, peer] : peers_) peer.drain();  // their kernels reach this memory too
   try {
-    card_->driver.synchronize();
     finish_pending();
   } catch (const DriverError&) {  // a broken context runs nothing
   }
@@ -48,12 +49,21 @@ void Device::leave() noexcept {
 }
 
 void Device::update_paths() {
-  const bool every_call = desk_.listener || (spill_ && spill_->is_active());
+  const bool every_call = desk_.listener || (spill_ && spill_->is_active()) ||
+                          card_->fences.can_advance_actions() || !desk_.errands.empty();
   Arena* usual = default_pool_.segments.get();
   if (card_->has_virtual_memory) usual = default_pool_.homes.get();
   fast_arena_ = every_call ? nullptr : usual;
-  watching_frees_ =
-      every_call || fence_credit_ > 0 || hand_back_below_ || card_->fences.has_actions();
+  watching_frees_ = every_call || fence_credit_ > 0 || hand_back_below_;
+}
+
+void Device::advance_actions() noexcept {
+  if (!card_->fences.can_advance_actions()) return;
+  try {
+    card_->fences.advance_actions();
+  } catch (const DriverError&) {  // the next miss meets the error if it lasts
+  }
+  update_paths();
 }
 
 void Device::run_errands() {
@@ -74,6 +84,7 @@ void* Device::allocate(Bytes requested, Stream stream, const Placement& placemen
   const Visit visit(*this);
   Pool& pool = pool_to_allocate_in(placement.pool);
   if (requested > kLargestRequest) fail(requested, false);
+  advance_actions();
   Lane& lane = pool.arena(*card_, placement.plain).lane_for(stream);
   const Bytes size = round_up(requested, pool.unsplit ? kPage : kGrain);
 
@@ -96,7 +107,8 @@ Extent* Device::place(const Request& request) {
     if (Extent* block = spill_->allocate(size, lane.stream)) return block;
     if (size <= commons_.host.total()) {
       (Unlocked(desk_.lock), commons_.trim_host());
-      if (Extent* block = may_spill(request) ? spill_->allocate(size, lane.stream) : nullptr) return block;
+      if (Extent* block = may_spill(request) ? spill_->allocate(size, lane.stream) : nullptr)
+        return block;
     }
   }
   fail(size, may_spill(request));
@@ -182,6 +194,7 @@ bool Device::record_stream(Address address, Stream stream) {
   const std::lock_guard lock(desk_.lock);
   Extent* block = blocks_.find(address);
   if (!block || stream == block->lane->stream) return block != nullptr;
+  if (stream.device() != index_) pending_->open(stream.device());
   std::vector<Stream>& streams = notes_of(block).streams;
   if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
   return true;
@@ -198,6 +211,7 @@ void Device::take_back(Extent* block, const Context* context) noexcept {
   } else {
     complete(block, context);
   }
+  advance_actions();
   if (!watching_frees_ || size <= kLargestSmall) return;
   try {
     after_large_free(size);
@@ -224,7 +238,6 @@ void Device::after_large_free(Bytes size) {
     fences.cover(fences.now());
   }
   if (desk_.ledger.live_bytes() < hand_back_below_) hand_back_headroom();
-  fences.advance_actions();
 }
 
 void Device::report(Event::Kind kind, const Extent& block, const Context* context) {

@@ -144,6 +144,8 @@ class Device {
   Card& open();
   void leave() noexcept;
   void update_paths();
+  // While memory waits for a fence in order to go back, every call comes by here.
+  void advance_actions() noexcept;
   void run_errands();
   Pool& pool_to_allocate_in(PoolId id);
   Pool& private_pool(PoolId id);

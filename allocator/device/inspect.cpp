@@ -7,6 +7,7 @@ namespace snug {
 
 void Device::refresh() {
   if (!card_) return;
+  advance_actions();
   try {
     pending_->poll();
   } catch (const DriverError&) {  // a broken context is when people most want to look

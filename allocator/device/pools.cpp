@@ -69,6 +69,7 @@ void Device::drop_dead_pools() {
     pool.for_each_arena([&](const Arena& arena) { dead &= !arena.reserved(); });
     // The last reference to a supplier must not die under the lock.
     if (dead && pool.supplier) desk_.errands.emplace_back([supplier = pool.supplier] {});
+    if (dead) desk_.ledger.rest.reserved_bytes_by_pool.erase(pool.id);
     return dead;
   });
 }
@@ -109,12 +110,12 @@ Checkpoint Device::checkpoint(PoolId id) {
 
 std::vector<void*> Device::restore(const Checkpoint& checkpoint) {
   const Visit visit(*this);
-  if (!leaves_in(private_pool(checkpoint.pool), State::kPending).empty()) finish_pending();
-  const Pool& pool = private_pool(checkpoint.pool);
-  if (!leaves_in(pool, State::kPending).empty()) {
-    throw Error("snugalloc: cannot restore pool " + name_of(pool.id) +
+  while (!leaves_in(private_pool(checkpoint.pool), State::kPending).empty()) {
+    if (pending_->wait_for_oldest()) continue;
+    throw Error("snugalloc: cannot restore pool " + name_of(checkpoint.pool) +
                 " during a capture, while frees wait on other streams");
   }
+  const Pool& pool = private_pool(checkpoint.pool);
 
   std::vector<void*> freed;
   for (const Extent* live : leaves_in(pool, State::kBlock)) {

@@ -218,6 +218,8 @@ void Driver::synchronize() {
   check(cuda().cuCtxSynchronize(), "cuCtxSynchronize");
 }
 
+void Driver::drain() noexcept { SNUG_GIVE_BACK(cuCtxSynchronize, ); }
+
 Descriptor Driver::export_chunk(Handle handle) {
   const DriverScope scope(context_);
   int number = -1;

@@ -78,6 +78,8 @@ class Driver {
   bool has_passed(CUevent_st* event);
   void wait(CUevent_st* event);
   void synchronize();
+  // The same before memory is given back whatever happens.
+  void drain() noexcept;
 
   Descriptor export_chunk(Handle handle);
   Handle import_chunk(const Descriptor& descriptor);

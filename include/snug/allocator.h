@@ -75,6 +75,7 @@ class SNUG_API Allocator {
   Freed deallocate(void* block, const Context& context);
 
   // Once freed, the block is not reused until the work queued on `stream` by then has finished.
+  // Without fences, a stream of another device must outlive that wait.
   void record_stream(void* block, Stream stream);
 
   // Waits for queued work, then gives back every chunk and segment without a live block, on all

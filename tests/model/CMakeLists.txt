@@ -10,3 +10,7 @@ target_link_libraries(snug_model PRIVATE snug_model_library)
 
 add_test(NAME model COMMAND snug_model --operations 300000)
 add_test(NAME model_threads COMMAND snug_model --operations 100000 --threads 3)
+
+add_executable(snug_steps steps.cpp)
+target_link_libraries(snug_steps PRIVATE snug_model_library)
+add_test(NAME steps COMMAND snug_steps 12000)

@@ -16,11 +16,29 @@ void check_tiling(const std::vector<SegmentInfo>& snapshot) {
     for (const BlockInfo& block : segment.blocks) {
       MODEL_CHECK(bits(block.address) == at && block.size > 0 && block.requested <= block.size);
       MODEL_CHECK(block.pool == segment.pool);
-      MODEL_CHECK(block.state == BlockState::kFree || block.stream == segment.stream || segment.kind != SegmentKind::kHome);
+      MODEL_CHECK(block.state == BlockState::kFree || block.stream == segment.stream ||
+                  segment.kind != SegmentKind::kHome);
       at += block.size;
     }
     MODEL_CHECK(at == bits(segment.address) + segment.size);
   }
+}
+
+void check_splits(const std::vector<SegmentInfo>& snapshot, const Stats& stats) {
+  std::array<std::size_t, 2> counts{};
+  std::array<std::size_t, 2> bytes{};
+  for (const SegmentInfo& segment : snapshot) {
+    if (segment.kind != SegmentKind::kPlain && segment.kind != SegmentKind::kSupplied) continue;
+    for (const BlockInfo& block : segment.blocks) {
+      if (block.state != BlockState::kFree || block.size == segment.size) continue;
+      ++counts[segment.small];
+      bytes[segment.small] += block.size;
+    }
+  }
+  const auto split = [](const SizedStat& stat) {
+    return std::array{size_of(stat.large), size_of(stat.small)};
+  };
+  MODEL_CHECK(counts == split(stats.inactive_split) && bytes == split(stats.inactive_split_bytes));
 }
 
 void check_sums(const std::vector<SegmentInfo>& snapshot, const Stats& stats) {
@@ -38,7 +56,8 @@ void check_sums(const std::vector<SegmentInfo>& snapshot, const Stats& stats) {
     small += segment.small ? segment.size : 0;
   }
   MODEL_CHECK(reserved == size_of(stats.reserved_bytes.all));
-  MODEL_CHECK(reserved == size_of(stats.reserved_bytes.small) + size_of(stats.reserved_bytes.large));
+  MODEL_CHECK(reserved ==
+              size_of(stats.reserved_bytes.small) + size_of(stats.reserved_bytes.large));
   // A plain segment on its way out is no longer shown as small.
   MODEL_CHECK(small == size_of(stats.reserved_bytes.small) || stats.segment.small.current > 0);
   MODEL_CHECK(by_kind[SegmentKind::kHost] == size_of(stats.host_reserved_bytes));
@@ -71,7 +90,8 @@ void World::audit(int device) {
 
   // Reading polls, and polling makes time pass, so the two may straddle a completed free.
   const auto level = [](const Stats& stats) {
-    return std::pair(stats.active.all.current, stats.num_device_free + stats.host_reserved_bytes.freed);
+    return std::pair(stats.active.all.current,
+                     stats.num_device_free + stats.host_reserved_bytes.freed);
   };
   std::vector<SegmentInfo> snapshot;
   Stats before;
@@ -83,6 +103,7 @@ void World::audit(int device) {
   } while (level(before) != level(stats));
   check_tiling(snapshot);
   check_sums(snapshot, stats);
+  check_splits(snapshot, stats);
   MODEL_CHECK(size_of(stats.reserved_bytes.all) == snug_sim_used_bytes(device));
 
   std::ptrdiff_t shown = 0;
@@ -125,7 +146,8 @@ std::size_t World::pinned_bytes(int device, const std::set<PoolId>& kept_whole, 
 }
 
 void World::check_card_is_full(std::size_t size, int device) {
-  const std::size_t usable = std::min(scenario.card - snug_sim_foreign_bytes(device), limit(device));
+  const std::size_t usable =
+      std::min(scenario.card - snug_sim_foreign_bytes(device), limit(device));
   if (scenario.options.spill == 0 && allocator->usage(device).allocated + size > usable) return;
   MODEL_CHECK(pinned_bytes(device, graph_pools_) + whole_pages(size) > usable);
 }
@@ -134,7 +156,6 @@ void World::check_refusal(const Diagnosis& why, const Placement& placement) {
   MODEL_CHECK(why.live + why.pending + why.pools + why.slivers + why.outside + why.free ==
               why.card);
   if (!undisturbed()) return;
-  if (getenv("WHY")) { printf("%s\n", describe(why).c_str()); for (auto& s: allocator->snapshot(why.device)) {printf("seg %p %.2f k%d small%d pool%lu:", s.address, s.size/1048576., (int)s.kind, s.small, s.pool.first); for (auto&b:s.blocks) printf(" %c%.2f", "fAP"[(int)b.state], b.size/1048576.); puts("");}} //DEBUG
   MODEL_CHECK(why.outside == snug_sim_foreign_bytes(why.device));
   MODEL_CHECK(why.verdict != Verdict::kRefused && why.verdict != Verdict::kPendingFrees);
   check_card_is_full(why.request, why.device);

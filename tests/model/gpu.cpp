@@ -73,9 +73,9 @@ Supplier card_supplier(int device) {
 }
 
 void check_driver_is_clean() {
-  for (const char* name : {"rejected_calls", "violations", "broken_captures",
-                           "handles", "mappings", "reservations", "allocations", "events",
-                           "streams", "host_bytes", "used_bytes"}) {
+  for (const char* name :
+       {"rejected_calls", "violations", "broken_captures", "handles", "mappings", "reservations",
+        "allocations", "events", "streams", "host_bytes", "used_bytes"}) {
     if (const std::uint64_t count = snug_sim_counter(name)) {
       throw Mismatch("the driver ends with " + std::to_string(count) + " " + name);
     }

@@ -19,6 +19,7 @@ inline constexpr OpKind kAllocateInPool{'u'};
 inline constexpr OpKind kAllocateAt{'@'};  // the address that was freed last
 inline constexpr OpKind kPassOn{'h'};      // leaves the free to any thread, or to the reclaimer
 inline constexpr OpKind kShare{'x'};
+inline constexpr OpKind kMisuse{'!'};  // frees, and records on, the middle of a block
 
 inline constexpr OpKind kReleasePool{'U'};
 inline constexpr OpKind kLend{'l'};
@@ -62,14 +63,15 @@ inline constexpr std::array kOperations = {
     OpInfo{OpKind::kAllocate, kBasics, 1600},
     OpInfo{OpKind::kFree, kBasics, 1600},
     OpInfo{OpKind::kRecordStream, kRecording, 300},
-    OpInfo{OpKind::kStep, kBasics, 4},  // audits
+    OpInfo{OpKind::kStep, kBasics, 10},  // audits
     OpInfo{OpKind::kSynchronize, kBasics, 8},
     OpInfo{OpKind::kTrim, kTrimming, 10},
     OpInfo{kAllocatePlain, kPlain, 100},
     OpInfo{kAllocateInPool, kPools, 200},
     OpInfo{kAllocateAt, kPools, 30},
     OpInfo{kPassOn, kBasics, 40},
-    OpInfo{kShare, kSharing, 2},
+    OpInfo{kShare, kSharing, 4},
+    OpInfo{kMisuse, kBasics, 4},
     OpInfo{kReleasePool, kPools, 15},
     OpInfo{kLend, kPools, 15},
     OpInfo{kCapture, kGraphs, 40},
@@ -82,7 +84,7 @@ inline constexpr std::array kOperations = {
     OpInfo{kReleaseGraphs, kGraphs, 20},
     OpInfo{kRenewStream, kFickleStreams, 60},
     OpInfo{kHoldStream, kFickleStreams, 30},
-    OpInfo{kEnablePeer, kPeers, 5},
+    OpInfo{kEnablePeer, kPeers, 15},
     OpInfo{kSetLimit, kPressure, 8},
     OpInfo{kCrowd, kPressure, 12},
     OpInfo{kAskLargest, kBasics, 8},

@@ -10,17 +10,22 @@ namespace {
 
 constexpr std::size_t kStamp = 256;
 
+template <class Call>
+bool is_refused(Call call) {
+  try {
+    call();
+  } catch (const Error&) {
+    return true;
+  }
+  return false;
+}
+
 // The refusal also shows that the server's thread has closed the descriptors of its last answer,
 // which hold memory that the checks would miss.
 void ask_for_unknown_chunk(Allocator& allocator, int device, std::string handle) {
   constexpr std::size_t kTopByteOfFirstChunk = 35;
   handle.at(kTopByteOfFirstChunk) = 1;
-  try {
-    allocator.open_shared(device, handle);
-  } catch (const Error&) {
-    return;
-  }
-  throw Mismatch("a chunk that does not exist was opened");
+  MODEL_CHECK(is_refused([&] { allocator.open_shared(device, handle); }));
 }
 
 }  // namespace
@@ -43,7 +48,8 @@ Program::Program(World& world)
 
 Program::~Program() {
   for (const DeviceState& state : devices_) {
-    for (const GraphPool& pool : state.graph_pools) std::ranges::for_each(pool.graphs, cuGraphExecDestroy);
+    for (const GraphPool& pool : state.graph_pools)
+      std::ranges::for_each(pool.graphs, cuGraphExecDestroy);
     for (const Stream stream : state.streams) {
       if (stream.handle()) cuStreamDestroy(stream.handle());
     }
@@ -73,7 +79,9 @@ void Program::play(std::span<const Op> ops, bool trace) {
 bool Program::apply(const Op& op) {
   const int device = device_of(op);
   const OpKind kind = op.kind;
-  if (kind == OpKind::kAllocate) return allocate(op, {});
+  if (kind == OpKind::kAllocate) {
+    return allocate(op, {.context = op.bytes % 8 == 1 ? world_.context : nullptr});
+  }
   if (kind == OpKind::kFree || kind == kPassOn) return free(op);
   if (kind == OpKind::kRecordStream) return record_stream(op);
   if (kind == OpKind::kSynchronize) return synchronize(op);
@@ -81,6 +89,7 @@ bool Program::apply(const Op& op) {
   if (kind == kAllocateInPool) return allocate_in_pool(op);
   if (kind == kAllocateAt) return allocate_at(op);
   if (kind == kShare) return share(op);
+  if (kind == kMisuse) return misuse(op);
   if (kind == kReleasePool || kind == kLend) return change_pool(op);
   if (kind == kCapture) return end_capture() || begin_capture(op);
   if (kind == kAllocateCaptured) return allocate_captured(op);
@@ -100,9 +109,11 @@ bool Program::apply(const Op& op) {
     world_.trim();
   } else if (kind == kHoldStream) {
     use_device(device);
-    snug_sim_set_stream_state(stream_of(op).handle(), op.slot % 3 ? SNUG_SIM_RUNNING : SNUG_SIM_HELD);
+    snug_sim_set_stream_state(stream_of(op).handle(),
+                              op.slot % 3 ? SNUG_SIM_RUNNING : SNUG_SIM_HELD);
   } else if (kind == kSetLimit) {
-    world_.set_limit(device, op.slot / 32 % 2 ? std::optional(scenario_.card - part_of_card) : std::nullopt);
+    world_.set_limit(
+        device, op.slot / 32 % 2 ? std::optional(scenario_.card - part_of_card) : std::nullopt);
   } else if (kind == kCrowd) {
     snug_sim_set_foreign_bytes(device, part_of_card / 2);
   } else if (kind == kAskLargest) {
@@ -133,7 +144,8 @@ Program::Block Program::adopt(void* address, std::size_t size, Stream stream) {
     block.stamped.push_back(offset - kStamp);
   }
   for (const std::size_t at : block.stamped) {
-    MODEL_CUDA(snug_sim_write(stream.handle(), bits(address) + at, kStamp, block.pattern + (at << 24)));
+    MODEL_CUDA(
+        snug_sim_write(stream.handle(), bits(address) + at, kStamp, block.pattern + (at << 24)));
   }
   return block;
 }
@@ -143,7 +155,8 @@ void Program::verify(const Block& block, Stream stream, const void* address) con
   use_device(stream.device());
   MODEL_CUDA(snug_sim_read(stream.handle(), bits(address), block.size));
   for (const std::size_t at : block.stamped) {
-    MODEL_CUDA(snug_sim_verify(stream.handle(), bits(address) + at, kStamp, block.pattern + (at << 24)));
+    MODEL_CUDA(
+        snug_sim_verify(stream.handle(), bits(address) + at, kStamp, block.pattern + (at << 24)));
   }
 }
 
@@ -185,13 +198,25 @@ bool Program::record_stream(const Op& op) {
   if (block.pattern == 0) return false;
   Op user = op;
   const int owner = block.stream.device();
-  if (!world_.reaches[device_of(op)][owner] || !stream_of(op).is_lasting()) {
+  const bool may_die = !stream_of(op).is_lasting() && !scenario_.options.fences;
+  if (!world_.reaches[device_of(op)][owner] || may_die) {
     user.stream += owner - device_of(op);
     if (device_of(user) != owner) return false;
   }
-  order_after(stream_of(user), block.stream);
-  verify(block, stream_of(user), block.address);
-  world_.allocator->record_stream(block.address, stream_of(user));
+  if (world_.attempt([&] { world_.allocator->record_stream(block.address, stream_of(user)); })) {
+    order_after(stream_of(user), block.stream);
+    verify(block, stream_of(user), block.address);
+  }
+  return true;
+}
+
+bool Program::misuse(const Op& op) {
+  const Block& block = block_of(op);
+  if (!block.address) return false;
+  void* middle = static_cast<char*>(block.address) + block.size / 2;
+  MODEL_CHECK(is_refused([&] { world_.allocator->deallocate(middle); }));
+  MODEL_CHECK(is_refused([&] { world_.allocator->record_stream(middle, stream_of(op)); }));
+  MODEL_CHECK(world_.allocator->find_block(middle, true)->address == block.address);
   return true;
 }
 
@@ -219,7 +244,8 @@ bool Program::share(const Op& op) {
 bool Program::synchronize(const Op& op) {
   if (capture_) return false;
   use_device(device_of(op));
-  MODEL_CUDA(scenario_.threads == 1 ? cuCtxSynchronize() : cuStreamSynchronize(stream_of(op).handle()));
+  MODEL_CUDA(scenario_.threads == 1 ? cuCtxSynchronize()
+                                    : cuStreamSynchronize(stream_of(op).handle()));
   return true;
 }
 
@@ -254,7 +280,8 @@ void run(const Scenario& scenario, const std::vector<std::vector<Op>>& threads, 
     std::vector<std::future<void>> others;
     for (std::size_t i = 0; i < threads.size(); ++i) programs.emplace_back(world);
     for (std::size_t i = 1; i < threads.size(); ++i) {
-      others.push_back(std::async(std::launch::async, [&, i] { programs[i].play(threads[i], false); }));
+      others.push_back(
+          std::async(std::launch::async, [&, i] { programs[i].play(threads[i], false); }));
     }
     programs.front().play(threads.front(), trace);
     for (auto& other : others) other.get();

@@ -58,6 +58,7 @@ class Program {
   bool free(const Op& op);
   bool record_stream(const Op& op);
   bool share(const Op& op);
+  bool misuse(const Op& op);
   bool synchronize(const Op& op);
   bool renew_stream(const Op& op);
   bool enable_peer(const Op& op);

@@ -19,7 +19,8 @@ bool Program::allocate_in_pool(const Op& op) {
   const std::size_t index = op.slot % pools.size();
   PoolId& pool = pools[index];
   if (pool == PoolId{}) {
-    pool = world_.retain_pool(device, false, index == kSupplied ? card_supplier(device) : Supplier{});
+    pool =
+        world_.retain_pool(device, false, index == kSupplied ? card_supplier(device) : Supplier{});
     if (index == kUnsplit) world_.allocator->set_pool_unsplit(device, pool);
   }
   // What a pool hands out during a capture would stay its own for good.
@@ -41,7 +42,9 @@ bool Program::change_pool(const Op& op) {
   if (op.kind == kLend) {
     world_.allocator->set_pool_lends(device, pool, op.bytes % 4 != 0);
   } else {
-    world_.release_pool(device, std::exchange(pool, {}));
+    world_.release_pool(device, pool);
+    if (op.bytes % 2) world_.attempt([&] { world_.allocator->trim(pool); });
+    pool = {};
   }
   return true;
 }
@@ -61,7 +64,9 @@ bool Program::begin_capture(const Op& op) {
     pool.id = world_.retain_pool(device, true, {}, op.bytes % 4 == 0 ? pool.id : PoolId{});
   }
   const DeviceState& state = devices_[device];
-  MODEL_CUDA(cuStreamBeginCapture(state.origin, scenario_.threads == 1 ? CU_STREAM_CAPTURE_MODE_GLOBAL : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  MODEL_CUDA(cuStreamBeginCapture(state.origin, scenario_.threads == 1
+                                                    ? CU_STREAM_CAPTURE_MODE_GLOBAL
+                                                    : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
   const auto name = [&](CUstream handle) {
     return scenario_.seed % 2 ? Stream::lasting(device, handle) : Stream(device, handle);
   };
@@ -136,7 +141,13 @@ bool Program::restore(const Op& op) {
   GraphPool& pool = graph_pool_of(op);
   if (capture_ || !pool.checkpoint) return false;
   std::vector<void*> freed;
-  if (!world_.attempt([&] { freed = world_.allocator->restore(*pool.checkpoint); })) return true;
+  try {
+    if (!world_.attempt([&] { freed = world_.allocator->restore(*pool.checkpoint); })) return true;
+  } catch (const Error& error) {
+    const bool blames_capture = std::string(error.what()).find("a capture") != std::string::npos;
+    if (scenario_.threads == 1 || !blames_capture) throw;
+    return false;  // another thread's
+  }
   MODEL_CHECK(std::ranges::is_permutation(freed, pool.outputs, {}, {}, &Block::address));
   for (void* address : freed) world_.shadow.remove(address);
   pool.outputs.clear();

@@ -82,7 +82,7 @@ std::size_t Scenario::size_from(std::uint64_t number) const {
   if (kind < 10) return 1 + rest / 21 % (std::size_t{1} << rest % 21);
   if (kind < 12) return 1 + rest % kMiB;
   if (kind < 22) return 1 + rest % (2 * usual_size);
-  if (kind < 28) return usual_size / 4 * (1 + rest % 7) + 512;       // as a step that repeats
+  if (kind < 28) return usual_size / 4 * (1 + rest % 7) + 512;     // as a step that repeats
   if (kind < 31) return kMiB * (1 + rest / 3 % 8) - 1 + rest % 3;  // at the edges of classes
   return 1 + rest / 16 % (rest % 16 == 0 ? card + card / 8 : std::min(card, 8 * usual_size));
 }
@@ -116,7 +116,8 @@ std::vector<Op> Scenario::operations(std::size_t count, unsigned thread) const {
     if (allocates(op.kind)) {
       if (filled == slots || (filled > goal && dice.one_in(2))) continue;
       op.slot = order[filled++];
-    } else if (frees || op.kind == OpKind::kRecordStream || op.kind == kShare) {
+    } else if (frees || op.kind == OpKind::kRecordStream || op.kind == kShare ||
+               op.kind == kMisuse) {
       if (filled == 0 || (frees && filled < goal && dice.one_in(2))) continue;
       std::uint32_t& chosen = order[dice.one_in(4) ? filled - 1 : dice.below(filled)];
       op.slot = chosen;

@@ -123,6 +123,7 @@ void World::end(Tally& tally) {
     tally["MiB spilled"] += stats.spilled_bytes.allocated / kMiB;
   }
   attempt([&] { allocator.reset(); });
+  MODEL_CHECK(context.use_count() == 1);
   tally["faults"] += snug_sim_counter("injected_faults");
 }
 

@@ -60,6 +60,7 @@ class World {
   const Scenario scenario;
   std::optional<Allocator> allocator;
   Shadow shadow;
+  const Context context = std::make_shared<int>();  // some blocks carry it
   std::atomic<int> captures = 0;
   std::array<std::array<std::atomic<bool>, kMostDevices>, kMostDevices> reaches{};
 
