@@ -28,8 +28,11 @@ from bench.programs import (
 from bench.report import Report, Table
 
 JOB = ROOT / "examples" / "train.py"
-DEMO_CARD_MIB = 4400
+DEMO_CARD_MIB = 5 << 10
 SIMULATED_CARD_MIB = 80 << 10
+_CLOSING_LINE = re.compile(
+    r"allocated (\d+) MiB, peak reserved (\d+) MiB, (\d+) retries, median step (\S+)"
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Outcome:
     finished: bool = False
     allocated_mib: int = 0
     reserved_mib: int = 0
+    retries: int = 0
     step_ms: float = 0
 
     @property
@@ -46,7 +50,7 @@ class Outcome:
 
 
 def train(allocator: Allocator, card_mib: int | None, *options: object) -> Outcome:
-    """On a simulated card of that size, or with None on the GPU. Running out of memory is no error."""
+    """On a simulated card of that size, or with None on the GPU. It may run out of memory."""
     print(f"training with {allocator.title}", file=sys.stderr, flush=True)
     done = subprocess.run(
         [sys.executable, JOB, *map(str, options)],
@@ -57,10 +61,10 @@ def train(allocator: Allocator, card_mib: int | None, *options: object) -> Outco
     losses = re.findall(r"loss (\S+)", done.stdout)
     if done.returncode and "OutOfMemoryError" in done.stderr:
         return Outcome(losses)
-    end = re.search(r"allocated (\d+) MiB, peak reserved (\d+) MiB, median step (\S+)", done.stdout)
+    end = _CLOSING_LINE.search(done.stdout)
     if done.returncode or not end:
         raise BenchError(f"the job failed with {allocator.title}:\n{done.stderr[-4000:]}")
-    return Outcome(losses, True, int(end[1]), int(end[2]), float(end[3]))
+    return Outcome(losses, True, int(end[1]), int(end[2]), int(end[3]), float(end[4]))
 
 
 def show(title: str, outcomes: Mapping[Allocator, Outcome], gpu: bool) -> None:
@@ -73,6 +77,7 @@ def show(title: str, outcomes: Mapping[Allocator, Outcome], gpu: bool) -> None:
     figures = {
         "peak allocated": "{0.allocated_mib:,} MiB",
         "peak reserved": "{0.reserved_mib:,} MiB",
+        "retries when full": "{0.retries}",
     }
     if gpu:
         figures |= {"median step": "{0.step_ms:.1f} ms", "last loss": "{0.last_loss}"}
@@ -146,7 +151,7 @@ def speed(gpu: bool) -> None:
     allocators: Sequence[Allocator] = (DEFAULT, EXPANDABLE, MALLOC_ASYNC, SNUG)
     show("Training on the whole card", {a: train(a, card) for a in allocators}, gpu)
     report = Report("torch.empty")
-    micro.tabulate(report, micro.measure([*micro.python_programs(gpu, allocators)]))
+    micro.tabulate(report, micro.measure(micro.python_programs(gpu, allocators)))
     print(report.text())
 
 

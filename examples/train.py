@@ -97,7 +97,7 @@ def main() -> None:
     for step in range(1, arguments.steps + 1):
         began = time.perf_counter()
         length = int(1024 * step / arguments.steps * random.uniform(0.7, 1)) + 64
-        starts = random.sample(range(len(corpus) - length), 8)
+        starts = torch.randint(len(corpus) - length, (8,)).tolist()
         batch = torch.stack([corpus[start : start + length] for start in starts])
         with torch.autocast("cuda", dtype=torch.bfloat16):
             loss = model(batch.cuda())
@@ -110,6 +110,7 @@ def main() -> None:
     print(
         f"peak allocated {torch.cuda.max_memory_allocated() // MIB} MiB, "
         f"peak reserved {torch.cuda.max_memory_reserved() // MIB} MiB, "
+        f"{torch.cuda.memory_stats()['num_alloc_retries']} retries, "
         f"median step {1000 * statistics.median(times):.1f} ms"
     )
 

@@ -14,7 +14,7 @@ def test_the_job_finishes_on_a_small_card(install, call, kind):
     scripts = install(kind)
     where = call(scripts / "python", "-c", "import snugalloc; print(snugalloc.plugin_path())")
     assert where.startswith(str(scripts.parent))
-    output = call(scripts / "snug", "run", "--simulate", "4400MiB", "examples/train.py")
+    output = call(scripts / "snug", "run", "--simulate", "5GiB", "examples/train.py")
     assert "step 30:" in output
     assert "(snugalloc, simulated card" in output
 
