@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from tqdm import tqdm
+
 from bench import memory, micro, plots, steps
 from bench.programs import MIB, ROOT, BenchError
 from bench.replays import Replayer, in_parallel
@@ -53,7 +55,8 @@ class Benchmarks:
 
     def micro(self, report: Report) -> None:
         gpu = self.arguments.gpu
-        timings = micro.measure([*micro.native_programs(gpu), *micro.python_programs(gpu)])
+        programs = [*micro.native_programs(gpu), *micro.python_programs(gpu)]
+        timings = micro.measure(tqdm(programs, "microbenchmarks", leave=False, disable=None))
         micro.tabulate(report, timings)
         micro.judge(report, timings)
         plots.scaling(self.plots / "scaling.png", timings)

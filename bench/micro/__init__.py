@@ -3,11 +3,9 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
-
-from tqdm import tqdm
 
 from bench.programs import (
     COMPARED,
@@ -75,10 +73,10 @@ def native_programs(gpu: bool) -> Iterator[Program]:
         )
 
 
-def measure(programs: Sequence[Program]) -> Timings:
+def measure(programs: Iterable[Program]) -> Timings:
     """The least of each case's repetitions, which other load on the machine can only lengthen."""
     timings: Timings = defaultdict(lambda: defaultdict(dict))
-    for title, command, environment in tqdm(programs, "microbenchmarks", leave=False, disable=None):
+    for title, command, environment in programs:
         for run in json_of(command, environment)["benchmarks"]:
             if run["run_type"] != "iteration" or run.get("error_occurred"):
                 continue

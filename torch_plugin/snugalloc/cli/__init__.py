@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     arguments = parser().parse_args(argv)
     try:
-        return int(arguments.command(arguments))
+        return int(import_module(f"{__name__}.{arguments.command}").main(arguments))
     except (CommandError, SnapshotError, ReplayError, OSError) as error:
         print(f"snug: {printable(str(error))}", file=sys.stderr)
         return 1

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line. Each command is the `main` of the module of its name."""
 
 import argparse
 from importlib.metadata import version
@@ -6,7 +6,6 @@ from pathlib import Path
 
 from snugalloc._launch import ALLOCATORS
 from snugalloc._native import parse_size
-from snugalloc.cli import doctor, fit, report, run
 
 _LEAST_CARD = 2 << 20
 
@@ -52,24 +51,22 @@ def parser() -> argparse.ArgumentParser:
         prog="snug", description="Will a job fit, and where did its memory go?", allow_abbrev=False
     )
     snug.add_argument("--version", action="version", version=version("snugalloc"))
-    commands = snug.add_subparsers(required=True, metavar="COMMAND")
+    commands = snug.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, function: object, summary: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        command.set_defaults(command=function)
-        return command
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    _add_run_arguments(add("run", run.main, "run a Python script on a real or a simulated GPU"))
+    _add_run_arguments(add("run", "run a Python script on a real or a simulated GPU"))
 
-    command = add("fit", fit.main, "find the smallest card on which a snapshot's job fits")
+    command = add("fit", "find the smallest card on which a snapshot's job fits")
     _add_snapshot_arguments(command)
     command.add_argument("--json", action="store_true", help="print JSON")
 
-    command = add("report", report.main, "show where a snapshot's memory went, as a web page")
+    command = add("report", "show where a snapshot's memory went, as a web page")
     _add_snapshot_arguments(command)
     command.add_argument(
         "-o", "--output", type=Path, default=Path("report.html"), help="default: report.html"
     )
 
-    add("doctor", doctor.main, "check the installation, the driver and the switch")
+    add("doctor", "check the installation, the driver and the switch")
     return snug
