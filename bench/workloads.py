@@ -36,7 +36,8 @@ def _train(model: nn.Module, loss_of_batch: Callable[[], Tensor]) -> Iterator[No
         with torch.autocast("cuda", dtype=torch.bfloat16):
             loss = loss_of_batch()
         torch.autograd.backward(loss)
-        optimizer.step()
+        with torch.device("cpu"):  # where the step counters belong
+            optimizer.step()
         optimizer.zero_grad()
         yield
 
