@@ -30,7 +30,10 @@ struct Pool {
   bool is_default() const { return id == PoolId{}; }
   bool is_released() const { return !is_default() && references == 0; }
   // A replay bypasses the allocator, so even what a graph's pool has free must stay where it is.
-  bool may_shrink() const { return references == 0 || !holds_addresses; }
+  // A supplier's owner may have registered or unmapped its segments, and counts on keeping them.
+  bool may_shrink_for(const Pool& asker) const {
+    return references == 0 || (!holds_addresses && (!supplier || this == &asker));
+  }
 
   PoolId id;
   int references = 0;

@@ -78,7 +78,7 @@ void Device::retire_for(const Request& request) {
   Bytes retired;
   const auto retire = [&](const Pool& pool) {
     pool.for_each_arena([&](Arena& arena) {
-      if (&arena == own || !pool.may_shrink()) return;
+      if (&arena == own || !pool.may_shrink_for(request.pool)) return;
       retired += arena.retire_idle(pool.is_released() ? kUnlimited : excess(wanted, retired));
     });
   };
@@ -87,7 +87,7 @@ void Device::retire_for(const Request& request) {
   }
   retire(default_pool_);
   for (const auto& [id, pool] : pools_) retire(pool);
-  if (retired || !request.pool.may_shrink()) return;
+  if (retired || !request.pool.may_shrink_for(request.pool)) return;
 
   // What cannot be stitched can still be given back and had again in one piece.
   own->flush();
