@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "arena/chunk.h"
@@ -31,9 +32,10 @@ class StitchParts {
   };
 
   // The smallest tail of at least `size`, or else the largest, that is not in the head's chunk.
-  Part tail_for(Bytes size) const;
+  Part tail_for(Bytes size, const Part& head) const;
+  Bytes capacity_with(const Part& head) const;
 
-  Part head_;  // the largest
+  std::array<Part, 2> heads_;  // the largest two, since the first may rule out the largest tail
   std::vector<Chunk*> whole_;
   Bytes whole_bytes_;
   std::vector<Part> tails_;
