@@ -1,5 +1,6 @@
 # Runs unchanged on the simulator and on a real GPU, where GoogleTest may be missing.
-add_executable(snug_driver_contract checks.cpp driver.cpp experiments.cpp main.cpp timings.cpp)
+add_executable(snug_driver_contract driver.cpp experiments.cpp fence_checks.cpp kernel_checks.cpp
+  main.cpp mapping_checks.cpp reach_checks.cpp timings.cpp)
 target_link_libraries(snug_driver_contract PRIVATE snug_cuda_headers Threads::Threads
   ${CMAKE_DL_LIBS})
 set_target_properties(snug_driver_contract PROPERTIES UNITY_BUILD ON)

@@ -7,12 +7,12 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <stdexcept>
+#include <cstring>
+#include <future>
 
 namespace contract {
 namespace {
 
-// The driver compiles this for whatever GPU it has, so the build needs no nvcc.
 constexpr char kSpinKernel[] = R"(
 .version 7.0
 .target sm_70
@@ -37,6 +37,23 @@ Function* symbol(void* library, const char* name) {
   return reinterpret_cast<Function*>(dlsym(library, name));
 }
 
+// Like the allocator, it goes by a trial, since drivers advertise what they cannot do.
+CUmemAllocationProp chunk_properties() {
+  CUmemAllocationProp rdma = properties(kDescriptor);
+  rdma.allocFlags.gpuDirectRDMACapable = 1;
+  const CUdeviceptr address = reserve(cu.page);
+  for (const CUmemAllocationProp& wanted : {rdma, properties(kDescriptor)}) {
+    Handle handle = 0;
+    if (cu.cuMemCreate(&handle, cu.page, &wanted, 0) != CUDA_SUCCESS) continue;
+    MUST(cu.cuMemMap(address, cu.page, 0, handle, 0));
+    const CUresult granted = grant(address, cu.page);
+    MUST(cu.cuMemUnmap(address, cu.page));
+    MUST(cu.cuMemRelease(handle));
+    if (granted == CUDA_SUCCESS) return wanted;
+  }
+  return properties();
+}
+
 }  // namespace
 
 void must_succeed(CUresult result, const char* call) {
@@ -51,13 +68,13 @@ void start_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW);
   if (library == nullptr) throw std::runtime_error(dlerror());
   if (const auto reset = symbol<const char*(const char*)>(library, "snug_sim_reset")) {
-    EXPECT(reset("real_bytes:on,lag:100000") == nullptr);
+    EXPECT(reset("devices:2,real_bytes:on,lag:100000") == nullptr);
     cu.simulated = true;
   }
   MUST(symbol<decltype(cuDriverGetVersion)>(library, "cuDriverGetVersion")(&cu.version));
   const auto find = symbol<decltype(cuGetProcAddress)>(library, "cuGetProcAddress_v2");
   EXPECT(cu.version >= 12000 && find != nullptr);
-  // Only cuCtxRecordEvent can be missing: it came with 12.5.
+  // Only context events and green contexts can be missing: they came with 12.4 and 12.5.
 #define CONTRACT_FIND(name) \
   find(#name, reinterpret_cast<void**>(&cu.name), std::min(cu.version, 12050), 0, nullptr);
   CONTRACT_FUNCTIONS(CONTRACT_FIND)
@@ -68,11 +85,10 @@ void start_driver() {
   MUST(cu.cuCtxPushCurrent(cu.context));
   const CUmemAllocationProp plain = properties();
   MUST(cu.cuMemGetAllocationGranularity(&cu.page, &plain, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  cu.chunk = chunk_properties();
 
   // Loading and the first launch can wait for the device and take memory, so they happen now.
-  CUmodule module = nullptr;
-  MUST(cu.cuModuleLoadData(&module, kSpinKernel));
-  MUST(cu.cuModuleGetFunction(&spin_kernel, module, "spin"));
+  spin_kernel = load_kernel(kSpinKernel, "spin");
   keep_busy(nullptr, 0);
   MUST(cu.cuCtxSynchronize());
 }
@@ -92,6 +108,13 @@ bool run_self(std::vector<std::string> arguments, int fd) {
   return status == 0;
 }
 
+void on_another_thread(CUcontext context, const std::function<void()>& body) {
+  std::async(std::launch::async, [&] {
+    if (context != nullptr) MUST(cu.cuCtxPushCurrent(context));
+    body();
+  }).get();
+}
+
 CUmemAllocationProp properties(CUmemAllocationHandleType type) {
   CUmemAllocationProp result{CU_MEM_ALLOCATION_TYPE_PINNED, type};
   result.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
@@ -105,14 +128,21 @@ Handle create(size_t bytes, CUmemAllocationHandleType type) {
   return handle;
 }
 
+Handle new_chunk(size_t bytes) {
+  Handle handle = 0;
+  MUST(cu.cuMemCreate(&handle, bytes, &cu.chunk, 0));
+  return handle;
+}
+
 CUdeviceptr reserve(size_t bytes) {
   CUdeviceptr address = 0;
   MUST(cu.cuMemAddressReserve(&address, bytes, cu.page, 0, 0));
   return address;
 }
 
-CUresult grant(CUdeviceptr address, size_t bytes) {
-  const CUmemAccessDesc access{properties().location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+CUresult grant_to(int device, CUdeviceptr address, size_t bytes) {
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   return cu.cuMemSetAccess(address, bytes, &access, 1);
 }
 
@@ -156,7 +186,16 @@ CUdeviceptr pinned(size_t bytes) {
   CUdeviceptr address = 0;
   MUST(cu.cuMemHostGetDevicePointer(&address, host, 0));
   EXPECT(address == reinterpret_cast<CUdeviceptr>(host));
+  std::memset(host, 0, bytes);
   return address;
+}
+
+CUfunction load_kernel(const std::string& ptx, const char* name) {
+  CUmodule module = nullptr;
+  MUST(cu.cuModuleLoadData(&module, ptx.c_str()));
+  CUfunction kernel = nullptr;
+  MUST(cu.cuModuleGetFunction(&kernel, module, name));
+  return kernel;
 }
 
 void keep_busy(CUstream stream, int milliseconds) {
@@ -174,6 +213,17 @@ CUresult abandon_capture(CUstream stream) {
 
 void fill(CUdeviceptr address, size_t bytes, uint32_t word, CUstream stream) {
   MUST(cu.cuMemsetD32Async(address, word, bytes / sizeof word, stream));
+}
+
+void copy_two_rows(CUdeviceptr target, CUdeviceptr source) {
+  CUDA_MEMCPY2D rows{};
+  rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  rows.srcDevice = source;
+  rows.dstDevice = target;
+  rows.srcPitch = rows.WidthInBytes = 64;
+  rows.dstPitch = 128;
+  rows.Height = 2;
+  MUST(cu.cuMemcpy2DAsync(&rows, nullptr));
 }
 
 bool holds(CUdeviceptr address, size_t bytes, uint32_t word, CUstream stream) {

@@ -200,6 +200,19 @@ void sharing() {
   show("MiB held once it is closed", held());
 }
 
+// The allocator plans with the free figure, which cuda.h does not promise can all be had.
+void brim() {
+  for (size_t bytes = 1024 * kMiB; bytes >= cu.page; bytes /= 8) {
+    Handle handle = 0;
+    CUresult result = CUDA_SUCCESS;
+    while (result == CUDA_SUCCESS && free_bytes() >= bytes) {
+      result = cu.cuMemCreate(&handle, bytes, &cu.chunk, 0);
+    }
+    std::printf("  chunks of %4zu MiB: last code %d, %zu KiB left free\n", bytes / kMiB, result,
+                free_bytes() >> 10);
+  }
+}
+
 }  // namespace
 
 std::span<const Case> experiments() {
@@ -209,6 +222,7 @@ std::span<const Case> experiments() {
       {"misuse", misuse},
       {"capture", capture},
       {"reuse", time_reuse_after_release},
+      {"brim", brim},
       {"lifetimes", lifetimes},
       {"sharing", sharing},
   };

@@ -36,19 +36,35 @@ bool succeeds(const char* name, Body body) {
 void describe_driver() {
   char name[100] = {};
   MUST(cu.cuDeviceGetName(name, sizeof name, 0));
-  std::printf("%s, CUDA driver %d, granularity %zu KiB%s\n", name, cu.version, cu.page >> 10,
+  std::printf("%s, CUDA driver %d, granularity %zu KiB, chunks%s%s%s\n", name, cu.version,
+              cu.page >> 10,
+              cu.chunk.requestedHandleTypes == kDescriptor ? " exportable" : " not exportable",
+              cu.chunk.allocFlags.gpuDirectRDMACapable != 0 ? " and fit for RDMA" : "",
               cu.simulated ? "; nothing below is measured on a GPU" : "");
 }
 
 bool run_checks() {
+  size_t total = 0;
   size_t passed = 0;
-  for (const Case& check : checks()) {
-    if (!succeeds(check.name, check.run)) continue;
-    std::printf("ok %s\n", check.name);
-    ++passed;
+  size_t skipped = 0;
+  // The fence checks end with those that capture, where a failure leaves its capture open.
+  for (const auto group : {mapping_checks(), kernel_checks(), reach_checks(), fence_checks()}) {
+    for (const Case& check : group) {
+      ++total;
+      succeeds(check.name, [&] {
+        try {
+          check.run();
+          std::printf("ok %s\n", check.name);
+          ++passed;
+        } catch (const Skipped& reason) {
+          std::printf("skipped %s: %s\n", check.name, reason.what());
+          ++skipped;
+        }
+      });
+    }
   }
-  std::printf("%zu of %zu checks passed\n", passed, checks().size());
-  return passed == checks().size();
+  std::printf("%zu of %zu checks passed, %zu skipped\n", passed, total, skipped);
+  return passed + skipped == total;
 }
 
 // Each gets a process, since it may leave the context unusable.
