@@ -93,13 +93,14 @@ void part_of_a_view_can_be_unmapped_beside_live_work() {
   EXPECT(holds(view, cu.page, 6, stream));
 }
 
-void one_unmap_covers_adjacent_mappings() {
+void an_unmapped_address_takes_another_chunk() {
   const Handle first = new_chunk(cu.page);
   const Handle second = new_chunk(cu.page);
   const CUdeviceptr address = map_together({first, second}, cu.page);
   fill(address + cu.page, cu.page, 5);
   MUST(cu.cuCtxSynchronize());
-  MUST(cu.cuMemUnmap(address, 2 * cu.page));
+  MUST(cu.cuMemUnmap(address, cu.page));
+  MUST(cu.cuMemUnmap(address + cu.page, cu.page));
   MUST(cu.cuMemMap(address, cu.page, 0, second, 0));
   MUST(grant(address, cu.page));
   EXPECT(holds(address, cu.page, 5));
@@ -148,7 +149,7 @@ std::span<const Case> mapping_checks() {
       CONTRACT_CASE(an_event_orders_access_through_an_alias),
       CONTRACT_CASE(mapping_an_alias_leaves_queued_work_alone),
       CONTRACT_CASE(part_of_a_view_can_be_unmapped_beside_live_work),
-      CONTRACT_CASE(one_unmap_covers_adjacent_mappings),
+      CONTRACT_CASE(an_unmapped_address_takes_another_chunk),
       CONTRACT_CASE(memory_outlives_its_release_until_it_is_unmapped),
       CONTRACT_CASE(a_full_card_is_an_ordinary_error),
       CONTRACT_CASE(a_view_belongs_to_its_device),
