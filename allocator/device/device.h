@@ -115,6 +115,20 @@ class Device {
     Device& device_;
   };
 
+  // The same for calls that are made under the caller's own locks. It leaves the errands to the next
+  // visit, since a supplier's code may take those locks, or Python's.
+  class QuietVisit {
+   public:
+    explicit QuietVisit(Device& device) : device_(device), lock_(device.desk_.lock) {}
+    ~QuietVisit() {
+      if (device_.card_) device_.update_paths();
+    }
+
+   private:
+    Device& device_;
+    std::lock_guard<SpinLock> lock_;
+  };
+
   struct Request {
     Pool& pool;
     Lane& lane;

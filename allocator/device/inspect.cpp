@@ -89,7 +89,7 @@ std::optional<SegmentInfo> Device::segment_of(Address address) {
 }
 
 void Device::set_listener(Listener listener) {
-  const Visit visit(*this);
+  const QuietVisit visit(*this);
   std::swap(desk_.listener, listener);
 }
 

@@ -44,7 +44,7 @@ void Device::retain_pool(PoolId id, Supplier supplier) {
   if (!supplier.allocate != !supplier.release) {
     throw Error("snugalloc: a supplier needs both allocate and release");
   }
-  const Visit visit(*this);
+  const QuietVisit visit(*this);
   const auto [entry, is_new] = pools_.try_emplace(id, Pool{.id = id});
   if (is_new && supplier.allocate) {
     entry->second.supplier = std::make_shared<Supplier>(std::move(supplier));
@@ -86,14 +86,14 @@ void Device::set_pool_flag(PoolId id, bool Pool::*flag, bool value) {
 }
 
 void Device::begin_capture() {
-  const Visit visit(*this);
+  const QuietVisit visit(*this);
   open().fences.begin_capture();
   graphs_alive_ = true;
   if (default_pool_.homes) default_pool_.homes->views().pin();
 }
 
 void Device::end_capture() {
-  const Visit visit(*this);
+  const QuietVisit visit(*this);
   open().fences.end_capture();
 }
 

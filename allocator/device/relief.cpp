@@ -153,7 +153,7 @@ void Device::hand_back_headroom() {
 }
 
 void Device::set_limit(Bytes limit) {
-  const Visit visit(*this);
+  const QuietVisit visit(*this);
   desk_.limit = limit;
 }
 
