@@ -11,10 +11,18 @@ struct PoolState final : caching::AllocatorState {
   Checkpoint checkpoint;
 };
 
+// In the usual capture mode, a supplier's `cudaMalloc` or `cudaFree` would break any open capture.
 Supplier supplier_of(const std::shared_ptr<caching::CUDAAllocator>& source) {
   if (!source) return {};
-  return {.allocate = [source](std::size_t size, Stream) { return source->raw_alloc(size); },
-          .release = [source](void* segment) { source->raw_delete(segment); }};
+  const auto allocate = [source](std::size_t size, Stream) {
+    const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+    return source->raw_alloc(size);
+  };
+  const auto release = [source](void* segment) {
+    const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+    source->raw_delete(segment);
+  };
+  return {.allocate = allocate, .release = release};
 }
 
 }  // namespace

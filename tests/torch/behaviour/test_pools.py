@@ -9,8 +9,10 @@ from support import (
     GiB,
     MiB,
     block,
+    capture,
     cuda_free,
     cuda_malloc,
+    noise,
     only_free,
     overlap,
     segment_of,
@@ -89,6 +91,14 @@ def test_a_custom_allocator_supplies_exactly_the_segments_of_its_pool():
     assert not any(segment_of(tensor)["is_expandable"] for tensor in tensors)
     del tensors, pool
     assert SUPPLIER.segments == {}
+
+
+def test_a_custom_allocator_may_be_asked_for_a_segment_during_a_capture():
+    pool, source = MemPool(SUPPLIER.allocator), noise(4 * MiB).cuda()
+    graph, output = capture(source.clone, pool=pool.id)
+    assert output.data_ptr() in SUPPLIER.segments
+    graph.replay()
+    assert torch.equal(output.cpu(), source.cpu())
 
 
 def test_a_custom_allocator_without_memory_is_an_ordinary_error():
