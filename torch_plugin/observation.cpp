@@ -96,8 +96,9 @@ void TorchAllocator::notify_observers(const Diagnosis& diagnosis) {
   }
 }
 
-void TorchAllocator::raise_out_of_memory(const Diagnosis& diagnosis, Stream stream,
-                                         const Placement& placement) {
+[[gnu::noinline]] void TorchAllocator::raise_out_of_memory(const Diagnosis& diagnosis,
+                                                           Stream stream,
+                                                           const Placement& placement) {
   history_.record(History::Action::OOM, diagnosis.free, diagnosis.request, stream, placement.pool,
                   placement.context);
   const Usage usage = core_.usage(diagnosis.device);

@@ -12,7 +12,7 @@ Stream StreamTable::identify(int device, cudaStream_t handle) {
   return {device, handle};
 }
 
-Stream StreamTable::identify_unlisted(c10::cuda::CUDAStream stream) {
+[[gnu::noinline]] Stream StreamTable::identify_unlisted(c10::cuda::CUDAStream stream) {
   const int device = stream.device_index();
   const auto id = static_cast<std::uint64_t>(stream.id());
   cudaStream_t handle = stream.stream();

@@ -77,7 +77,10 @@ DeviceIndex TorchAllocator::checked(DeviceIndex device) const {
 }
 
 DeviceIndex TorchAllocator::current_device() const {
-  if (has_one_device_) return 0;
+  return has_one_device_ ? 0 : device_of_thread();
+}
+
+[[gnu::noinline]] DeviceIndex TorchAllocator::device_of_thread() const {
   DeviceIndex device = 0;
   // The check costs more than the call, even on success.
   if (const cudaError_t error = c10::cuda::GetDevice(&device)) C10_CUDA_CHECK(error);
@@ -93,7 +96,7 @@ c10::DataPtr TorchAllocator::own(void* block, int device) {
   return {block, block, &deallocate, cuda_device(device)};
 }
 
-c10::DataPtr TorchAllocator::allocate(std::size_t size) {
+[[gnu::flatten]] c10::DataPtr TorchAllocator::allocate(std::size_t size) {
   if (!isEnabled()) [[unlikely]]
     return native_.allocate(size);
   const DeviceIndex device = current_device();
@@ -142,7 +145,7 @@ void* TorchAllocator::allocate_on(Stream stream, std::size_t size) {
   return block;
 }
 
-void TorchAllocator::deallocate(void* block) {
+[[gnu::flatten]] void TorchAllocator::deallocate(void* block) {
   if (is_anything_unusual()) [[unlikely]]
     return installed_->deallocate_in_full(block);
   installed_->core_.deallocate(block);

@@ -125,6 +125,7 @@ class TorchAllocator : public caching::CUDAAllocator {
   std::mutex mutex_;  // guards `init`, `enable`, limits and observers
 
  private:
+  DeviceIndex device_of_thread() const;
   void* allocate_on(Stream stream, std::size_t size);
   static void deallocate(void* block);
   void deallocate_in_full(void* block);
