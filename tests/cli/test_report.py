@@ -85,7 +85,7 @@ def test_a_state_without_history_and_with_markup_for_names(report, browser):
     terminal = report(job, "--allocator", "snug")
     assert "There is no history" in terminal
     assert texts(browser, ".pools tr")[1] == "default 8.00 MiB 8.00 MiB 0 B 0 B"
-    assert texts(browser, "figcaption b") == ["As recorded", "snugalloc"]
+    assert texts(browser, "figcaption b") == ["As recorded"]
     assert not find(browser, ".timeline, script, img")
 
     assert texts(browser, "pre") == [""]

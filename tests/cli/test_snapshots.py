@@ -2,13 +2,14 @@ import gzip
 import lzma
 import os
 import pickle
+import random
 
 import pytest
 from snapshot_maker import MIB, Recording, fragmenting, frame, save, training
 
 from snugalloc.snapshots import SnapshotError, load, unpickle
 from snugalloc.snapshots.sources import source_of
-from snugalloc.snapshots.steps import find_steps
+from snugalloc.snapshots.steps import Unit, find_steps
 
 VALID = pickle.dumps(fragmenting().snapshot())
 
@@ -178,6 +179,21 @@ def test_growth_from_step_to_step(loaded, annotated, kept):
     if not annotated:
         job.annotations.clear()
     steps = find_steps(loaded(job.snapshot())[0].history)
-    assert steps.by_optimizer == annotated
+    assert (steps.unit is Unit.OPTIMIZER) == annotated
     assert (steps.growth_per_step or 0) == kept
     assert len(steps.steps) == 12 or not (annotated or kept)
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_leak_shows_even_where_nothing_repeats_and_the_exit_frees_it(loaded, keeps):
+    job, sizes = Recording(), random.Random(0)
+    for _ in range(120):
+        batch = job.alloc(sizes.randrange(10 * MIB, 50 * MIB))
+        result = job.alloc(sizes.randrange(MIB, 3 * MIB))
+        job.free(batch, *([] if keeps else [result]))
+        for _ in range(sizes.randrange(5)):
+            job.free(job.alloc(sizes.randrange(MIB)))
+    job.free(*job.live)
+    steps = find_steps(loaded(job.snapshot())[0].history)
+    assert steps.unit is Unit.SLICE
+    assert steps.growth_per_step == pytest.approx(20 * MIB * keeps, rel=0.2)

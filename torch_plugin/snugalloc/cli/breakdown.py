@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from snugalloc.cli.text import size
+from snugalloc.cli.text import counted, size
 from snugalloc.snapshots import Device, History
 from snugalloc.snapshots.model import Frames, rounded
 from snugalloc.snapshots.sources import Source, source_of
-from snugalloc.snapshots.steps import Steps, find_steps
+from snugalloc.snapshots.steps import Steps, Unit, find_steps
 
 
 @dataclass
@@ -24,7 +24,7 @@ def origin(history: History, frames: Frames, requested: int, early: bool) -> Sou
     if not history.has_stacks:
         return Source("", 0, f"(no stack recorded) blocks of {size(rounded(requested))}")
     if early and not frames:
-        return Source("", 0, "(no stack; allocated before the history)")
+        return Source("", 0, "(no stack; allocated before recording)")
     return source_of(frames)
 
 
@@ -69,16 +69,25 @@ class Breakdown:
         self.grown = _grown(history, self.steps) if self.steps.growth_per_step else []
 
 
+_GROWTH_MEANS = {
+    Unit.OPTIMIZER: "That looks like a leak.",
+    Unit.REPEAT: "If those are steps, not layers of a model, that is a leak or a growing cache.",
+    Unit.SLICE: "If the history spans many steps, that is a leak or a growing cache.",
+}
+
+
 def growth_verdict(steps: Steps) -> str:
-    count, growth = len(steps.steps), steps.growth_per_step
-    if not count:
-        return "No steps were found: no optimizer ran twice, and no allocation repeats evenly."
-    unit = "optimizer step" if steps.by_optimizer else "repeat"
+    if not steps.steps:
+        return "The history is too short to tell whether memory grows."
+    unit, growth = steps.unit.value, steps.growth_per_step
+    span = counted(len(steps.steps), unit)
     if growth is None:
-        return f"{count} {unit}s are too few to tell whether memory grows."
+        return f"{span} are too few to tell whether memory grows."
+    if steps.unit is Unit.SLICE:
+        span += " of a history with no recognisable steps"
     if not growth:
-        return f"Live memory does not grow steadily over {count:,} {unit}s."
-    verdict = f"Live memory grows by {size(growth)} per {unit}, over {count:,} of them. "
-    if steps.by_optimizer:
-        return verdict + "That looks like a leak."
-    return verdict + "If those are steps, not layers of a model, that is a leak or a growing cache."
+        return f"No sign of a leak: what stays live does not grow steadily over {span}."
+    return (
+        f"What stays live grows by {size(growth)} per {unit}, over {span}. "
+        + _GROWTH_MEANS[steps.unit]
+    )

@@ -7,13 +7,14 @@ from itertools import groupby
 from xml.etree.ElementTree import Element
 
 from snugalloc.cli.markup import tag
-from snugalloc.cli.text import size
+from snugalloc.cli.text import counted, size
 from snugalloc.snapshots import Device, History
-from snugalloc.snapshots.steps import Step
+from snugalloc.snapshots.steps import Steps
 
 WIDTH = 1000
 _LEFT = 64
 _POINTS = 400
+_MOST_OVER_LIVE = 2  # A curve may leave the chart rather than flatten the others.
 _MOST_BARS = 120
 _MAP_ROWS = 4
 _MAP_ROW_HEIGHT = 15
@@ -104,7 +105,7 @@ def timeline(history: History, series: list[Series], card: int | None) -> Elemen
     skipped = history.start // stride
     curves = [entry.points[skipped:] for entry in series]
     count = len(curves[0])
-    most = max(max(curve) for curve in curves)
+    most = min(max(map(max, curves)), _MOST_OVER_LIVE * max(curves[0]))
     card = card if card and card <= 2 * most else None
     ends = "start", f"{len(history.ops) - history.start:,} allocations and frees, in order", "end"
     plot = _Plot("Live and reserved memory over time", 300, max(most, card or 0), ends)
@@ -126,15 +127,17 @@ def timeline(history: History, series: list[Series], card: int | None) -> Elemen
     return plot.svg
 
 
-def step_bars(steps: list[Step]) -> Element:
+def step_bars(found: Steps) -> Element:
+    steps, unit = found.steps, found.unit.value
     stride = len(steps) // _MOST_BARS + 1
     starts = range(0, len(steps), stride)
     most = max(step.most for step in steps)
-    plot = _Plot("Live memory in each step", 190, most, ("first", "", f"last of {len(steps):,}"))
+    ends = "first", counted(len(steps), unit), "last"
+    plot = _Plot(f"Live memory in each {unit}", 190, most, ends)
     for at, start in enumerate(starts):
         part = steps[start : start + stride]
         least, most = min(step.least for step in part), max(step.most for step in part)
-        name = f"Step {start + 1}" + (f" to {start + len(part)}" if len(part) > 1 else "")
+        name = f"{unit} {start + 1}" + (f" to {start + len(part)}" if len(part) > 1 else "")
         tip = f"{name}: {size(least)} to {size(most)} live"
         span = (at + 0.1) / len(starts), (at + 0.9) / len(starts)
         plot.column("rect.live", span, plot.y(most), tip)

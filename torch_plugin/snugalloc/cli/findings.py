@@ -83,12 +83,12 @@ def advice(entry: DeviceAnalysis) -> str:
     more = " or more" if is_lower_bound(entry.device) else ""
     if spill := snug.on_card.get("spill_needed_bytes"):
         return (
-            f"It needs {size(spill)}{more} of host memory on this card, and runs slower: "
-            f"SNUG_ALLOC_CONF=spill:{setting(spill)}"
+            f"On this card snugalloc needs {size(spill)}{more} of host memory, and runs more "
+            f"slowly: `SNUG_ALLOC_CONF=spill:{setting(spill)}`"
         )
     default = entry.allocators.get("default")
     if snug.on_card["fits"] and default and not default.on_card["fits"]:
-        return "The default allocator fails on this card and snugalloc does not: SNUG_ALLOC_CONF=on"
+        return "The default allocator fails on this card, but not snugalloc: `SNUG_ALLOC_CONF=on`"
     return ""
 
 

@@ -15,10 +15,12 @@ from snugalloc.snapshots import Device, History
 from snugalloc.snapshots.model import rounded
 from snugalloc.snapshots.replay import TITLES
 from snugalloc.snapshots.sources import Source, printable, python_stack
+from snugalloc.snapshots.steps import Unit
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _COLOURS = 8
-_ROWS_SHOWN = 15
+_ROWS_SHOWN = 12
+_LEAST_SHARE = 0.001
 _FRAMES_SHOWN = 40
 _OTHER = Paint("other", "other lines")
 
@@ -58,7 +60,7 @@ def _device(entry: DeviceAnalysis, breakdown: Breakdown, card: int | None) -> It
     yield tag("h2", f"Device {device.index}: {findings.headline(device)}")
     yield tag("div.tiles", *_tiles(entry, card))
     if advice := findings.advice(entry):
-        yield tag("p.advice", advice)
+        yield tag("div.advice", _prose(advice))
     if notes := findings.device_notes(device):
         yield tag("div.notes", *map(_prose, notes))
     if device.has_history:
@@ -101,8 +103,9 @@ def _tiles(entry: DeviceAnalysis, card: int | None) -> Iterator[Element]:
     if history.failed is not None:
         remark = f"{size(history.needed)} with the failed request"
     yield tile("live", "Live tensors", history.live_peak, tag("p", remark))
+    meaning = f"smallest card, {'at least' if findings.is_lower_bound(device) else 'simulated'}"
     for name, replayed in entry.allocators.items():
-        lines = [tag("p", "smallest card")]
+        lines = [tag("p", meaning)]
         if card:
             verdict = f"{size(card)}: {findings.card_verdict(device, replayed)}"
             lines.append(tag("p.fits" if replayed.on_card["fits"] else "p.fails", verdict))
@@ -117,7 +120,11 @@ def _timeline(entry: DeviceAnalysis, card: int | None) -> Iterator[Element]:
         series.append(Series(name, TITLES[name], replayed.roomy["timeline"]))
     if entry.device.segments:
         series.append(Series("recorded", "as recorded", charts.recorded_points(entry.device)))
-    yield tag("p.hint", "What each allocator reserves when the card sets no limit, and its peak.")
+    yield tag(
+        "p.hint",
+        "What each allocator reserves when the card sets no limit. The legend gives each peak, "
+        "even one far above the chart.",
+    )
     yield charts.timeline(history, series, card)
     yield _legend((entry.style, f"{entry.label}, {size(max(entry.points))}") for entry in series)
 
@@ -133,8 +140,8 @@ def _origin_cell(group: Group, palette: Palette) -> Element:
 
 def _groups(groups: list[Group], palette: Palette) -> Element:
     total = max(1, sum(group.bytes for group in groups))
-    shown, rest = groups[:_ROWS_SHOWN], groups[_ROWS_SHOWN:]
-    if rest:
+    shown = [group for group in groups[:_ROWS_SHOWN] if group.bytes >= _LEAST_SHARE * total]
+    if rest := groups[len(shown) :]:
         source = Source("", 0, counted(len(rest), "other"))
         shown.append(Group(source, sum(g.bytes for g in rest), sum(g.blocks for g in rest)))
     rows: list[list[Child]] = []
@@ -172,11 +179,13 @@ def _recorded_regions(device: Device, palette: Palette) -> list[Region]:
 
 def _regions_by_title(entry: DeviceAnalysis, palette: Palette) -> dict[str, list[Region]]:
     device = entry.device
-    maps = {} if device.has_history else {"As recorded": _recorded_regions(device, palette)}
-    for name, replayed in entry.allocators.items():
-        if layout := replayed.roomy["map"]:
-            maps[TITLES[name]] = _replayed_regions(device.history, layout, palette)
-    return maps
+    if not device.has_history:  # A replay would only pack the blocks, and flatter each allocator.
+        return {"As recorded": _recorded_regions(device, palette)}
+    return {
+        TITLES[name]: _replayed_regions(device.history, layout, palette)
+        for name, replayed in entry.allocators.items()
+        if (layout := replayed.roomy["map"])
+    }
 
 
 def _maps(maps: dict[str, list[Region]]) -> Iterator[Element]:
@@ -196,10 +205,11 @@ def _maps(maps: dict[str, list[Region]]) -> Iterator[Element]:
 
 def _growth(breakdown: Breakdown, palette: Palette) -> Iterator[Element]:
     steps = breakdown.steps
-    yield tag("p.fails" if steps.by_optimizer and breakdown.grown else "p", growth_verdict(steps))
+    leaks = steps.unit is Unit.OPTIMIZER and breakdown.grown
+    yield tag("p.fails" if leaks else "p", growth_verdict(steps))
     if steps.steps:
-        yield charts.step_bars(steps.steps)
-        yield _legend([("kept", "least live in the step"), ("live", "most live in the step")])
+        yield charts.step_bars(steps)
+        yield _legend([("kept", "stays live throughout"), ("live", "live at most")])
     if breakdown.grown:
         yield tag("h3", "What grew")
         yield _groups(breakdown.grown, palette)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from enum import Enum
 from itertools import pairwise
 
 from snugalloc.snapshots.model import History
@@ -11,6 +12,16 @@ from snugalloc.snapshots.sources import source_of
 # The first step loads the model, and the second is the first to hold optimizer state throughout.
 _WARM_UP_STEPS = 2
 _LEAST_REPEATS = 4
+_SLICES = 12
+_LEAST_OPS_PER_SLICE = 10
+
+
+class Unit(Enum):
+    """What stands for a step, from the surest to the vaguest."""
+
+    OPTIMIZER = "optimizer step"
+    REPEAT = "repeat"  # of one allocation, at even gaps
+    SLICE = "slice"  # an equal part of the history
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Step:
 @dataclass(frozen=True)
 class Steps:
     steps: list[Step]
-    by_optimizer: bool  # or else guessed from a repeating allocation
+    unit: Unit
 
     @property
     def settled(self) -> list[Step]:
@@ -42,22 +53,31 @@ class Steps:
 
 
 def find_steps(history: History) -> Steps:
-    by_optimizer = len(history.step_ends) >= 2
-    ends = history.step_ends if by_optimizer else _repeats(history)
+    unit, ends = _ends(history)
     steps = []
     for begin, end in pairwise([history.start, *ends]):
         if live := history.live[begin:end]:
             steps.append(Step(end, begin + live.index(min(live)), min(live), max(live)))
-    return Steps(steps, by_optimizer)
+    return Steps(steps, unit)
 
 
-def _repeats(history: History) -> list[int]:
-    """The positions of the rarest size or source line that recurs evenly until the end."""
+def _ends(history: History) -> tuple[Unit, list[int]]:
+    if len(history.step_ends) >= 2:
+        return Unit.OPTIMIZER, history.step_ends
+    # The frees after the last allocation are the job's exit, and would hide a leak.
+    last = next((at for at in reversed(range(len(history.ops))) if history.ops[at] >= 0), 0)
+    if repeats := _repeats(history, last):
+        return Unit.REPEAT, repeats
+    length = (last - history.start) // _SLICES
+    count = _SLICES if length >= _LEAST_OPS_PER_SLICE else 0
+    return Unit.SLICE, [history.start + length * (number + 1) for number in range(count)]
+
+
+def _repeats(history: History, last: int) -> list[int]:
+    """The positions of the rarest size or source line that recurs evenly until `last`."""
     seen: dict[Hashable, list[int]] = defaultdict(list)
-    last = 0
     for position in range(history.start, len(history.ops)):
         if (op := history.ops[position]) >= 0:
-            last = position
             seen[history.sizes[op]].append(position)
             seen[source_of(history.frames[op])].append(position)
 
