@@ -24,11 +24,10 @@ if(SNUG_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(CUDAToolkit 12.5 REQUIRED)
-
-# Headers only: the driver is loaded at run time, so everything links without a GPU.
-add_library(snug_cuda_headers INTERFACE)
-target_include_directories(snug_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+if(SNUG_BUILD_TORCH)
+  include(torch_plugin/cmake/c10.cmake)
+endif()
+include(cmake/cuda_headers.cmake)
 
 add_subdirectory(allocator)
 add_subdirectory(torch_plugin)

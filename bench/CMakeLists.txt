@@ -1,5 +1,6 @@
 # The programs are installed beside the replay programs, where `python -m bench` looks for them.
 find_package(benchmark REQUIRED)
+find_package(CUDAToolkit REQUIRED)
 find_library(JEMALLOC_LIBRARY jemalloc REQUIRED)
 include_directories(.)
 

@@ -4,9 +4,6 @@ install(FILES cmake/snugConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/snugConfigVersi
         DESTINATION lib/cmake/snug)
 install(EXPORT snugTargets NAMESPACE snug:: DESTINATION lib/cmake/snug)
 
-if(SNUG_BUILD_TORCH)
-  include(cmake/c10.cmake)
-endif()
 if(NOT TARGET snug_c10)
   return()
 endif()

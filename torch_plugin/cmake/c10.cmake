@@ -1,5 +1,6 @@
 # Finds the PyTorch of Python_EXECUTABLE. If it is a CUDA build, defines:
 #   snug_c10            PyTorch's headers, libc10 and libc10_cuda
+#   torch_dir           its folder, and torch_cuda, the CUDA version that it was built with
 #   SNUG_TORCH_VERSION  torch.__version__
 #   SNUG_TORCH_RPATH    the run path of whatever links snug_c10 and is installed to lib/ or bin/
 # find_package(Torch) would enable the CUDA language, which is slow and needs a matching nvcc.
@@ -16,10 +17,6 @@ list(POP_FRONT found torch_dir torch_version torch_cuda)
 
 if(torch_version VERSION_LESS 2.11 OR torch_version VERSION_GREATER_EQUAL 2.17)
   message(FATAL_ERROR "snugalloc supports PyTorch 2.11 to 2.16, but found ${torch_version}.")
-endif()
-if(NOT torch_cuda MATCHES "^${CUDAToolkit_VERSION_MAJOR}\\.")
-  message(FATAL_ERROR "PyTorch was built for CUDA ${torch_cuda}, but the toolkit is "
-                      "${CUDAToolkit_VERSION}. Set CUDAToolkit_ROOT to one of the same major version.")
 endif()
 
 # The CUDA runtime is not named: it must be the copy that libc10_cuda brings.
