@@ -141,6 +141,7 @@ def test_jemalloc_is_preloaded_on_request(snug, script):
     ("arguments", "settings", "cause"),
     [
         ([], {}, "name a script"),
+        (["python", "job.py"], {}, "no script python"),
         (["--devices", "2", "job.py"], {}, "--simulate"),
         (["--record", "missing/job.pickle", "job.py"], {}, "no folder missing"),
         (["job.py"], {"SNUG_ALLOC_CONF": "spil:1G"}, "spil"),

@@ -48,6 +48,8 @@ def _python_arguments(arguments: argparse.Namespace) -> list[str]:
     script: list[str] = arguments.script[arguments.script[:1] == ["--"] :]
     if not script:
         raise CommandError("name a script to run, as in: snug run train.py")
+    if not script[0].startswith("-") and not Path(script[0]).exists():
+        raise CommandError(f"there is no script {script[0]}")
     return script
 
 
