@@ -16,7 +16,6 @@ add_library(snug_objects OBJECT
 if(NOT DEFINED CMAKE_UNITY_BUILD)  # a third of the build time
   set_target_properties(snug_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 18)
 endif()
-# Tests of inner parts link this target too.
 target_include_directories(snug_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(snug_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE snug_cuda_headers)
 

@@ -52,7 +52,8 @@ StitchParts VirtualArena::parts_of(const std::vector<Run>& runs) {
 
 Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
   const Bytes stitched = stitches_ ? parts_of(runs(&lane, kMostHolesSearched)).capacity() : 0_B;
-  return std::max(Arena::largest_available(lane, room), room + stitched);
+  const bool is_large = room + stitched > kLargestSmall;  // small blocks are never stitched
+  return std::max(Arena::largest_available(lane, room), is_large ? room + stitched : 0_B);
 }
 
 Extent* VirtualArena::reuse_view(Lane& lane, Bytes size) {

@@ -25,7 +25,8 @@ void PendingFrees::add(Extent* block) {
 bool PendingFrees::start(Extent* block, Stream stream) {
   Fences& fences = card_.fences;
   if (fences.capturing()) return false;
-  if (!stream.is_lasting() && stream.device() == card_.driver.device()) {
+  if (stream.device() == card_.driver.device() &&
+      (!stream.is_lasting() || (!stream.handle() && card_.driver.is_in_other_context()))) {
     const Epoch epoch = fences.now();
     fences.cover(epoch);
     fenced_.emplace_back(epoch, block);

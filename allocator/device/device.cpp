@@ -111,7 +111,8 @@ Extent* Device::place(const Request& request) {
         return block;
     }
   }
-  fail(size, may_spill(request));
+  const bool stitches = lane.arena == default_pool_.homes.get() && commons_.options.stitching;
+  fail(size, may_spill(request), stitches ? lane.arena->largest_available(lane, 0_B) : 0_B);
 }
 
 // Those who ask for plain memory need device memory; a graph would keep a host block for good.
@@ -148,7 +149,9 @@ Extent* Device::serve_from_rivals(const Request& request) {
   bool changed = arena.flush();
   if (pool.is_default()) {
     const Epoch rivals = arena.last_rival_free(lane);
-    if (fences.can_record() && !fences.has_passed(rivals)) {
+    // A capture that nobody announced shows on the stream, and a fence would break it.
+    if (fences.can_record() && !fences.has_passed(rivals) &&
+        !card_->driver.is_capturing(lane.stream.handle())) {
       fences.hurry(rivals);
       if (!fences.has_passed(rivals) && arena.is_contended()) fence_credit_ = kFencesAhead;
     }

@@ -115,8 +115,8 @@ class Device {
     Device& device_;
   };
 
-  // The same for calls that are made under the caller's own locks. It leaves the errands to the next
-  // visit, since a supplier's code may take those locks, or Python's.
+  // The same for calls that are made under the caller's own locks. It leaves the errands to the
+  // next visit, since a supplier's code may take those locks, or Python's.
   class QuietVisit {
    public:
     explicit QuietVisit(Device& device) : device_(device), lock_(device.desk_.lock) {}
@@ -183,7 +183,7 @@ class Device {
   void finish_pending();
   void hand_back_headroom();
   void drop_dead_pools();
-  [[noreturn]] void fail(Bytes size, bool spillable);
+  [[noreturn]] void fail(Bytes size, bool spillable, Bytes stitchable = 0_B);
   // Brings the statistics up to date.
   void refresh();
 

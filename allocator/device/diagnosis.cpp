@@ -7,6 +7,8 @@ namespace snug {
 namespace {
 
 constexpr std::size_t kBlocksNamed = 5;
+// The driver does not promise all that it reports as free.
+constexpr Bytes kDoubtfullyFree = 16_MiB;
 
 }  // namespace
 
@@ -55,12 +57,13 @@ std::pair<Verdict, Bytes> Diagnoser::judge(Bytes free, Bytes outside) const {
   const Bytes needed = live_ + request_;
   const Bytes usable = card - outside;
   const Bytes allowed = std::min(usable, card_.limit());
-  const Bytes within_reach = std::min(free, excess(card_.limit(), card_.ledger.reserved_bytes()));
+  const Bytes within_reach =
+      std::min(excess(free, kDoubtfullyFree), excess(card_.limit(), card_.ledger.reserved_bytes()));
   if (needed <= allowed && within_reach >= round_up(request_, kPage)) {
     return {Verdict::kRefused, free};
   }
   // A few partly used pages are no fragmentation to speak of.
-  const Bytes idle = std::max({pending_, pools_, slivers_});
+  const Bytes idle = std::max({pending_, pools_, excess(slivers_, stitchable_)});
   if (needed <= round_down(allowed, kPage) && idle > std::max(allowed / 100, kPage * 2)) {
     if (idle == pools_) return {Verdict::kPools, idle};
     return {idle == pending_ ? Verdict::kPendingFrees : Verdict::kFragmentation, idle};

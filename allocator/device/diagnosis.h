@@ -11,7 +11,9 @@ namespace snug {
 // Works out why a request failed, in one pass over the arenas.
 class Diagnoser {
  public:
-  Diagnoser(Card& card, Bytes request) : card_(card), request_(request) {}
+  // `stitchable` is the free memory that the request could have used, had there been enough.
+  Diagnoser(Card& card, Bytes request, Bytes stitchable)
+      : card_(card), request_(request), stitchable_(stitchable) {}
 
   void count(const Arena& arena);
   Diagnosis conclude(const HostBudget& host, bool may_spill);
@@ -23,6 +25,7 @@ class Diagnoser {
 
   Card& card_;
   const Bytes request_;
+  const Bytes stitchable_;
   Bytes live_;
   Bytes pending_;
   Bytes pools_;

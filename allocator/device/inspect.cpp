@@ -112,7 +112,9 @@ void Device::check_invariants() {
       if (!leaf.is(State::kBlock) && !leaf.is(State::kPending)) return;
       const bool small = leaf.size <= kLargestSmall;
       SNUG_INVARIANT(leaf.lane->arena == &arena && leaf.requested <= leaf.size);
-      SNUG_INVARIANT((blocks_.find(leaf.address) == &leaf) == leaf.is(State::kBlock));
+      const Extent* found = blocks_.find(leaf.address);
+      const bool nested = found && found->lane->arena != &arena;  // see `BlockTable`
+      SNUG_INVARIANT(nested || (found == &leaf) == leaf.is(State::kBlock));
       change(counted.active_bytes, small, plus(leaf.size));
       change(counted.requested_bytes, small, plus(leaf.requested));
       if (!leaf.is(State::kBlock)) return;

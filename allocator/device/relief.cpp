@@ -94,9 +94,10 @@ void Device::retire_for(const Request& request) {
   if (own->idle_bytes() + card_->room().available >= wanted) own->retire_idle(kUnlimited);
 }
 
-void Device::fail(Bytes size, bool spillable) {
+void Device::fail(Bytes size, bool spillable, Bytes stitchable) {
+  run_errands();  // or a supplier's segments would count as another process's
   ++desk_.ledger.rest.num_ooms;
-  Diagnoser diagnoser(*card_, size);
+  Diagnoser diagnoser(*card_, size, stitchable);
   for_each_arena([&](const Arena& arena) { diagnoser.count(arena); });
   throw OutOfMemory(diagnoser.conclude(commons_.host, spillable));
 }

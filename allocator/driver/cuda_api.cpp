@@ -39,6 +39,23 @@ CudaApi load() {
   return api;
 }
 
+// For errors whose cause lies outside the call that meets them.
+const char* advice_for(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return ". An earlier kernel failed; run with CUDA_LAUNCH_BLOCKING=1 to see which";
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED:
+      return ". A CUDA graph is being captured that the allocator was not told of; set "
+             "SNUG_ALLOC_CONF=fences:off, and leave room on the card for such a capture";
+    default:
+      return "";
+  }
+}
+
 }  // namespace
 
 const CudaApi& cuda() {
@@ -51,7 +68,8 @@ void check(CUresult result, const char* call) {
   const char* name = nullptr;
   cuda().cuGetErrorName(result, &name);
   throw DriverError("snugalloc: " + std::string(call) + " failed with " +
-                        (name ? name : "an unknown error") + " (" + std::to_string(result) + ")",
+                        (name ? name : "an unknown error") + " (" + std::to_string(result) + ")" +
+                        advice_for(result),
                     result);
 }
 

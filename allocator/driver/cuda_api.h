@@ -12,6 +12,8 @@
   CALL(cuDeviceGetAttribute, 2000)               \
   CALL(cuDevicePrimaryCtxRetain, 7000)           \
   CALL(cuDevicePrimaryCtxRelease, 11000)         \
+  CALL(cuCtxGetCurrent, 4000)                    \
+  CALL(cuCtxGetDevice, 2000)                     \
   CALL(cuCtxPushCurrent, 4000)                   \
   CALL(cuCtxPopCurrent, 4000)                    \
   CALL(cuCtxSynchronize, 2000)                   \

@@ -17,23 +17,24 @@ namespace {
 static_assert(sizeof(CUipcMemHandle) == Driver::kPlainHandleSize);
 
 bool granted(CUresult result, const char* call) {
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) return false;
+  // Under WSL, a full card is "not ready".
+  if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_NOT_READY) return false;
   check(result, call);
   return true;
 }
 
-// A failed call has done nothing, so a second try is safe and saves the memory from a passing
-// error.
+std::atomic_flag give_back_logged;
+
+// A failed call has done nothing, so a second try is safe, and outlasts a passing error.
 template <class Call>
 void give_back(CUcontext context, const char* name, Call call) noexcept {
-  static std::atomic_flag logged;
   for (const bool last : {false, true}) {
     try {
       const DriverScope scope(context);
       return check(call(), name);
     } catch (const DriverError& error) {
       if (error.code == CUDA_ERROR_DEINITIALIZED) return;  // the process is ending
-      if (last && !logged.test_and_set()) std::fprintf(stderr, "%s\n", error.what());
+      if (last && !give_back_logged.test_and_set()) std::fprintf(stderr, "%s\n", error.what());
     }
   }
 }
@@ -53,20 +54,6 @@ CUmemAllocationProp chunk_properties(int device, bool exportable, bool rdma) {
   return properties;
 }
 
-// A card that is merely full passes: that says nothing against its virtual memory.
-void map_trial_page(Driver& driver) {
-  const auto address = driver.reserve(kPage);
-  if (!address) throw Error("snugalloc: cuMemAddressReserve found no addresses");
-  const ScopeExit unreserve([&] { driver.unreserve(*address, kPage); });
-  const auto handle = driver.create(kPage);
-  if (!handle) return;
-  const ScopeExit release([&] { driver.release(*handle); });
-  if (!driver.map(*address, kPage, *handle)) return;
-  const ScopeExit unmap([&] { driver.unmap(*address, kPage); });
-  const int device = driver.device();
-  driver.grant(*address, kPage, {&device, 1});
-}
-
 }  // namespace
 
 Driver::Driver(int device) : device_(device) {
@@ -83,20 +70,34 @@ std::optional<std::string> Driver::try_virtual_memory() {
   if (!has(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) return "the driver has none";
   exportable_ = has(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
   rdma_ = has(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
-  for (;;) {
+  for (bool second_try = false;; second_try = !second_try) {
     try {
       const auto properties = chunk_properties(device_, exportable_, rdma_);
       std::size_t granularity = 0;
       SNUG_CUDA(cuMemGetAllocationGranularity, &granularity, &properties,
                 CU_MEM_ALLOC_GRANULARITY_MINIMUM);
       if (kPage.count % granularity != 0) return "its pages are larger than 2 MiB";
-      map_trial_page(*this);
+      proven_ = map_trial_page();
       return std::nullopt;
     } catch (const Error& error) {
+      if (!second_try) continue;  // a passing error must not cost a feature for good
       if (!rdma_ && !exportable_) return error.what();
       (rdma_ ? rdma_ : exportable_) = false;
     }
   }
+}
+
+// False for a card that is merely full: that says nothing for or against its virtual memory.
+bool Driver::map_trial_page() {
+  const auto address = reserve(kPage);
+  if (!address) throw Error("snugalloc: cuMemAddressReserve found no addresses");
+  const ScopeExit give_addresses([&] { unreserve(*address, kPage); });
+  const auto handle = create_as_chosen(kPage);
+  if (!handle) return false;
+  const ScopeExit give_page([&] { release(*handle); });
+  if (!map(*address, kPage, *handle)) return false;
+  const ScopeExit give_mapping([&] { unmap(*address, kPage); });
+  return grant(*address, kPage, {&device_, 1});
 }
 
 bool Driver::has_context_events() const { return cuda().cuCtxRecordEvent != nullptr; }
@@ -122,6 +123,11 @@ void Driver::unreserve(Address address, Bytes size) noexcept {
 }
 
 std::optional<Handle> Driver::create(Bytes size) {
+  if (!proven_) try_virtual_memory();
+  return proven_ ? create_as_chosen(size) : std::nullopt;
+}
+
+std::optional<Handle> Driver::create_as_chosen(Bytes size) {
   const DriverScope scope(context_);
   const auto properties = chunk_properties(device_, exportable_, rdma_);
   CUmemGenericAllocationHandle handle = 0;
@@ -165,7 +171,9 @@ std::optional<Address> Driver::allocate_host(Bytes size) {
   const DriverScope scope(context_);
   void* memory = nullptr;
   const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-  if (!SNUG_GRANTED(cuMemHostAlloc, &memory, size.count, flags)) return {};
+  const CUresult result = cuda().cuMemHostAlloc(&memory, size.count, flags);
+  // Some hosts call a size invalid that they cannot pin.
+  if (result == CUDA_ERROR_INVALID_VALUE || !granted(result, "cuMemHostAlloc")) return {};
   return Address(memory);
 }
 
@@ -177,6 +185,20 @@ void Driver::let_access(const Driver& owner) {
   const DriverScope scope(context_);
   const CUresult result = cuda().cuCtxEnablePeerAccess(owner.context_, 0);
   if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) check(result, "cuCtxEnablePeerAccess");
+}
+
+bool Driver::is_in_other_context() {
+  CUcontext current = nullptr;
+  SNUG_CUDA(cuCtxGetCurrent, &current);
+  if (!current || current == context_) return false;
+  CUdevice device = 0;
+  SNUG_CUDA(cuCtxGetDevice, &device);
+  return device == cuda_device_;
+}
+
+bool Driver::is_capturing(CUstream stream) {
+  const DriverScope scope(context_);
+  return capturing(stream);
 }
 
 CUevent Driver::create_event() {
@@ -219,6 +241,11 @@ void Driver::synchronize() {
 }
 
 void Driver::drain() noexcept { SNUG_GIVE_BACK(cuCtxSynchronize, ); }
+
+void Driver::destroy_stream(CUstream stream) noexcept {
+  SNUG_GIVE_BACK(cuStreamSynchronize, stream);
+  SNUG_GIVE_BACK(cuStreamDestroy, stream);
+}
 
 Descriptor Driver::export_chunk(Handle handle) {
   const DriverScope scope(context_);

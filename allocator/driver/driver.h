@@ -59,7 +59,7 @@ class Driver {
   std::optional<Handle> create(Bytes size);
   void release(Handle handle) noexcept;
   bool map(Address address, Bytes size, Handle handle);
-  // The range of these two is any number of whole, adjacent mappings.
+  // The range is any number of whole, adjacent mappings.
   bool grant(Address address, Bytes size, std::span<const int> devices);
   void unmap(Address address, Bytes size) noexcept;
 
@@ -69,6 +69,13 @@ class Driver {
   void free_host(Address address) noexcept;
   // Covers plain memory only; mappings need `grant`.
   void let_access(const Driver& owner);
+
+  // Whether the calling thread is in another context of this device, such as a green one, where the
+  // null handle names that context's stream.
+  bool is_in_other_context();
+  bool is_capturing(CUstream_st* stream);
+  // Tells the stream from every other that has had its handle.
+  std::uint32_t serial_of(CUstream_st* stream);
 
   CUevent_st* create_event();
   void destroy_event(CUevent_st* event) noexcept;
@@ -88,12 +95,17 @@ class Driver {
   void close_plain(Address address) noexcept;
 
  private:
+  bool map_trial_page();
+  void destroy_stream(CUstream_st* stream) noexcept;
+  std::optional<Handle> create_as_chosen(Bytes size);
+
   int device_;
   int cuda_device_ = 0;
   CUctx_st* context_ = nullptr;
   bool integrated_ = false;
   bool exportable_ = false;
   bool rdma_ = false;
+  bool proven_ = false;  // a page with those two properties has been mapped
 };
 
 }  // namespace snug

@@ -28,10 +28,7 @@ void Driver::try_host_memory() {
   if (spilled != host->value) throw refuse("it reaches host memory only at another address");
   CUstream stream = nullptr;
   SNUG_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  const ScopeExit destroy([&] {
-    cuda().cuStreamSynchronize(stream);
-    cuda().cuStreamDestroy(stream);
-  });
+  const ScopeExit destroy([&] { destroy_stream(stream); });
 
   constexpr unsigned char kFill = 0xA5;
   std::vector<unsigned char> sent(kPart);

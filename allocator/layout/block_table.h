@@ -9,7 +9,8 @@
 
 namespace snug {
 
-// Live blocks by address, chained through the extents themselves.
+// Live blocks by address, chained through the extents themselves. A supplier's segment may be a
+// block itself, so two can share an address; the newer one, which lies inside, hides the other.
 class BlockTable {
  public:
   BlockTable() { rebuild(1024); }
@@ -56,12 +57,19 @@ class BlockTable {
 
   void link(Extent* block) { block->link_next = std::exchange(bucket(block->address), block); }
 
+  void append(Extent* block) {
+    Extent** link = &bucket(block->address);
+    while (*link) link = &(*link)->link_next;
+    block->link_next = nullptr;
+    *link = block;
+  }
+
   [[gnu::noinline]] void rebuild(std::size_t buckets) {
     const auto old = std::exchange(buckets_, std::vector<Extent*>(buckets));
     shift_ = 64 - std::countr_zero(buckets);
     most_ = buckets / 4;
     for (Extent* block : old) {
-      while (block) link(std::exchange(block, block->link_next));
+      while (block) append(std::exchange(block, block->link_next));
     }
   }
 

@@ -1,5 +1,7 @@
 #include "sharing/chunk_service.h"
 
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -98,10 +100,10 @@ std::vector<Descriptor> fetch_batch(const Nonce& exporter, const Request& reques
 }  // namespace
 
 ChunkServer::ChunkServer(Export export_chunk)
-    : export_(std::move(export_chunk)), socket_(open_socket()) {
+    : export_(std::move(export_chunk)), socket_(open_socket()), stop_(eventfd(0, EFD_CLOEXEC)) {
   const bool named = getentropy(nonce_.data(), sizeof nonce_) == 0;
   const sockaddr_un address = address_of(nonce_);
-  if (!named || !socket_ ||
+  if (!named || !socket_ || !stop_ ||
       bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       listen(socket_.get(), SOMAXCONN) != 0) {
     throw Error(std::string("snugalloc: cannot open a socket to share blocks: ") +
@@ -111,7 +113,7 @@ ChunkServer::ChunkServer(Export export_chunk)
 }
 
 ChunkServer::~ChunkServer() {
-  shutdown(socket_.get(), SHUT_RDWR);  // wakes `accept`
+  eventfd_write(stop_.get(), 1);  // under gVisor, `shutdown` would not wake the thread
   thread_.join();
 }
 
@@ -120,11 +122,12 @@ void ChunkServer::serve() {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, nullptr);  // they are meant for the program's own threads
   for (;;) {
+    pollfd ready[] = {{stop_.get(), POLLIN}, {socket_.get(), POLLIN}};
+    if (poll(ready, std::size(ready), -1) < 0) continue;
+    if (ready[0].revents) return;
     const Descriptor client(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (client) {
       if (is_same_user(client)) answer(client);
-    } else if (errno == EINVAL) {
-      return;
     } else {  // out of descriptors, for now
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

@@ -29,6 +29,7 @@ class ChunkServer {
   const Export export_;
   Nonce nonce_{};
   Descriptor socket_;
+  Descriptor stop_;
   std::thread thread_;
 };
 

@@ -5,8 +5,10 @@
 namespace snug::sim {
 
 std::shared_ptr<Physical> PhysicalMemory::create(int device, uint64_t bytes) {
-  if (bytes > free_bytes(device)) fail(CUDA_ERROR_OUT_OF_MEMORY);
   const bool on_host = device == kHost;
+  const uint64_t free = free_bytes(device);
+  if (bytes > free || (!on_host && free - bytes < settings_.withheld))
+    fail(CUDA_ERROR_OUT_OF_MEMORY);
   const bool has_pages = on_host || settings_.real_bytes || bytes <= kAlwaysRealBytes;
   auto storage = has_pages ? std::make_shared<Storage>(bytes, true) : nullptr;
   Gauge& gauge = on_host ? host_ : cards_[device];

@@ -28,6 +28,7 @@ constexpr Key kKeys[] = {
     {"vmm", &Settings::vmm, 0, 1},
     {"ctx_events", &Settings::ctx_events, 0, 1},
     {"address_space", &Settings::address_space, 0, uint64_t{1} << 47},
+    {"withheld", &Settings::withheld, 0, kHuge},
     {"max_mappings", &Settings::max_mappings, 0, kHuge},
     {"false_rdma", &Settings::false_rdma, 0, 1},
     {"blocking_unmap", &Settings::blocking_unmap, 0, 1},

@@ -23,6 +23,7 @@ struct Settings {
   uint64_t vmm = 1;
   uint64_t ctx_events = 1;
   uint64_t address_space = uint64_t{1} << 47;
+  uint64_t withheld = 0;
   uint64_t max_mappings = 200'000;
   uint64_t false_rdma = 0;
   uint64_t blocking_unmap = 0;

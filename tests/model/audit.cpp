@@ -149,7 +149,7 @@ void World::check_card_is_full(std::size_t size, int device) {
   const std::size_t usable =
       std::min(scenario.card - snug_sim_foreign_bytes(device), limit(device));
   if (scenario.options.spill == 0 && allocator->usage(device).allocated + size > usable) return;
-  MODEL_CHECK(pinned_bytes(device, graph_pools_) + whole_pages(size) > usable);
+  MODEL_CHECK(pinned_bytes(device, hoarding_pools_) + whole_pages(size) > usable);
 }
 
 void World::check_refusal(const Diagnosis& why, const Placement& placement) {

@@ -59,6 +59,8 @@ Scenario::Scenario(std::uint64_t seed, unsigned threads) : seed(seed), threads(t
   scarce = dice.one_in(10);
   if (scarce && dice.one_in(2)) {
     set("address_space", card * devices * (2 + dice.below(6)) / 2);
+  } else if (scarce && dice.one_in(2)) {
+    set("withheld", dice.below(8 * kMiB));
   } else if (scarce) {
     set("max_mappings", 8 + dice.below(200));
   }

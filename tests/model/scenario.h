@@ -36,7 +36,7 @@ struct Scenario {
   bool real_bytes;
   bool listens;  // which turns the fast path off
   bool reclaims;
-  bool scarce;          // the driver may run out of addresses or mappings
+  bool scarce;          // the driver may refuse memory, addresses or mappings
   std::string machine;  // the simulator's settings
   Options options;
   Faults faults;

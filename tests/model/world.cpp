@@ -95,7 +95,7 @@ PoolId World::retain_pool(int device, bool for_graphs, Supplier supplier, PoolId
   std::unique_lock lock(mutex_);
   const PoolId pool = revived == PoolId{} ? PoolId{++last_pool_, 0} : revived;
   pools_.insert(pool);
-  if (for_graphs) graph_pools_.insert(pool);
+  if (for_graphs || supplier.allocate) hoarding_pools_.insert(pool);
   lock.unlock();
   allocator->retain_pool(device, pool, std::move(supplier));
   return pool;
@@ -106,7 +106,7 @@ void World::release_pool(int device, PoolId pool) {
   MODEL_CHECK(allocator->pool_references(device, pool) == 0);
   const std::lock_guard lock(mutex_);
   pools_.erase(pool);
-  graph_pools_.erase(pool);
+  hoarding_pools_.erase(pool);
 }
 
 void World::end(Tally& tally) {

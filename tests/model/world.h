@@ -86,7 +86,7 @@ class World {
   std::vector<void*> passed_on_;
   std::uint64_t last_pool_ = 0;
   std::set<PoolId> pools_;
-  std::set<PoolId> graph_pools_;
+  std::set<PoolId> hoarding_pools_;  // those that give nothing back to a full card
 };
 
 }  // namespace snug::model

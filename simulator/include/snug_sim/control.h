@@ -32,6 +32,7 @@ extern "C" {
 //   vmm             on       off: no virtual memory management
 //   ctx_events      on       off: a driver older than 12.5, without cuCtxRecordEvent
 //   address_space   128 TiB  bound on reserved addresses
+//   withheld        0        memory of each device that is reported as free but cannot be had
 //   max_mappings    200000   bound on mappings times the devices granted access to them
 //   false_rdma      off      on: RDMA is advertised, but cuMemSetAccess on such memory gives 999
 //   blocking_unmap  off      on: cuMemUnmap and cuMemSetAccess wait for the device
