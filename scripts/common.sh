@@ -57,6 +57,13 @@ install_snugalloc() {
   python -m pip install --quiet --no-build-isolation -Cbuild-dir="$environment/cmake" "$@"
 }
 
+# configure_tests NAME CMAKE_ARGUMENT...: sets up the C++ build NAME, with the tests.
+configure_tests() {
+  use_torch "$oldest_torch" "test-$oldest_torch"
+  need_packages libgtest-dev libgmock-dev
+  cmake -S . -B "$build/$1" -G Ninja --log-level WARNING -DSNUG_BUILD_TESTS=ON "${@:2}"
+}
+
 # run_stages NAME...: runs each stage_NAME in a subshell, whatever the earlier ones did.
 run_stages() {
   local name began status summary=() failures=0

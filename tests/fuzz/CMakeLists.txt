@@ -1,0 +1,10 @@
+# Programs only in the build that scripts/fuzz makes; any other just compiles them.
+foreach(name operations options)
+  if(SNUG_SANITIZE MATCHES fuzzer)
+    add_executable(snug_fuzz_${name} ${name}.cpp)
+    target_link_options(snug_fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(snug_fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(snug_fuzz_${name} PRIVATE snug_model_library)
+endforeach()
