@@ -124,6 +124,49 @@ def spill_serves_one_oversized_batch_and_later_steps_are_on_the_card():
     assert snugalloc.stats()["host_reserved_bytes.current"] == 0
 
 
+@job("spill:4GiB")
+def spill_shows_in_statistics_and_snapshots_apart_from_reserved():
+    torch.cuda.memory._record_memory_history(stacks="python")
+    tensor = block(3072)
+    stats = snugalloc.stats()
+    assert stats["spilled_bytes.current"] == stats["host_reserved_bytes.current"] == tensor.nbytes
+    assert (torch.cuda.memory_allocated(), torch.cuda.memory_reserved()) == (tensor.nbytes, 0)
+    snapshot = torch.cuda.memory._snapshot()
+    assert [segment["address"] for segment in snapshot["segments"]] == [tensor.data_ptr()]
+    assert "total_allocated: 3.0GiB" in torch.cuda._memory_viz.segsum(snapshot)
+    del tensor
+    assert snugalloc.stats()["spilled_bytes.current"] == 0
+
+
+@job("spill:4GiB")
+def spill_keeps_bytes_across_streams_and_devices():
+    data = torch.arange(MiB)
+    tensor = block(3072).view(torch.int64)[-MiB:].copy_(data)
+    assert torch.equal(tensor.to("cuda:1").cpu(), data)
+    assert torch.equal(tensor.copy_(data.neg().to("cuda:1")).cpu(), -data)
+
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    tensor.record_stream(side)
+    with torch.cuda.stream(side):
+        read_late = tensor.clone()
+    del tensor
+    block(3072).view(torch.int64)[-MiB:].copy_(data)
+    side.synchronize()
+    assert torch.equal(read_late.cpu(), -data)
+
+
+@job("spill:4GiB")
+def spill_lets_a_model_train_that_exceeds_the_card():
+    layers = (torch.nn.Linear(4096, 4096, device="cuda") for _ in range(8))
+    model = torch.nn.Sequential(*layers)
+    for rows in (1024, 16384, 1024):
+        before = spilled()
+        model(torch.empty(rows, 4096, device="cuda")).sum().backward()
+        model.zero_grad()
+        assert (spilled() > before) == (rows == 16384)
+
+
 @job("spill:256MiB")
 def spill_stops_at_its_budget():
     with pytest.raises(torch.OutOfMemoryError, match=r"(?s)budget of 256\.00 MiB.*spill:1GiB"):

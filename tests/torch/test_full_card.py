@@ -26,7 +26,7 @@ VERDICTS = {
 @pytest.fixture(scope="module")
 def jobs(run):
     script = Path(__file__).parent / "full_card_jobs.py"
-    return run(sys.executable, script, card=2 << 30, real_bytes="on", lag=4)
+    return run(sys.executable, script, card=2 << 30, devices=2, real_bytes="on", lag=4)
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,9 @@ def test_spill_is_advised_only_where_it_would_help(outcomes):
     "job",
     [
         "serves_one_oversized_batch_and_later_steps_are_on_the_card",
+        "shows_in_statistics_and_snapshots_apart_from_reserved",
+        "keeps_bytes_across_streams_and_devices",
+        "lets_a_model_train_that_exceeds_the_card",
         "stops_at_its_budget",
         "serves_neither_a_capture_nor_another_process",
         "refuses_a_budget_that_the_machine_cannot_back",
@@ -62,4 +65,4 @@ def test_spill(outcomes, job):
 
 
 def test_each_process_that_spills_says_so_once(jobs):
-    assert jobs.stderr.count("now live in host memory") == 3
+    assert jobs.stderr.count("now live in host memory") == 6

@@ -28,6 +28,10 @@ def test_a_linked_or_preloaded_plugin_obeys_the_variable(run, programs, program,
     assert done.stdout == f"{memory}\n"
 
 
+def test_a_spill_budget_does_not_raise_the_workspace_limit(run, programs):
+    run(programs / "linked", env={"SNUG_ALLOC_CONF": "spill:2GiB"}, card=1 << 30, real_bytes="on")
+
+
 def test_a_program_can_enable_it_and_open_a_plain_scope(run, programs):
     run(programs / "explicit", allocator=None)
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from snugalloc import _layout
+
 PRELUDE = """
         import importlib.util, pytest, torch
         MiB = 1 << 20
@@ -102,6 +104,14 @@ def test_a_library_imported_just_before_the_first_tensor_counts(job, libraries):
         assert not is_virtual(block(1))
     """
     (line,) = log_lines(job(source, env=libraries))
+    assert "torch_memory_saver" in line
+
+
+def test_a_preloaded_memory_saver_counts(job, tmp_path):
+    hook = tmp_path / "torch_memory_saver_hook_mode_preload.so"
+    hook.symlink_to(_layout.LIBRARY)  # any library will do
+    done = job("        assert not is_virtual(block(1))", env={"LD_PRELOAD": str(hook)})
+    (line,) = log_lines(done)
     assert "torch_memory_saver" in line
 
 

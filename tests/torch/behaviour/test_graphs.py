@@ -219,3 +219,21 @@ def test_graph_trees_record_replay_and_branch():
         assert tree.num_descendants() == 2
     del tree
     cudagraph_trees.reset_cudagraph_trees()
+
+
+def test_a_model_compiled_to_reduce_overhead_trains_through_graphs(monkeypatch, tmp_path):
+    from torch._inductor import config, cudagraph_trees
+
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    # Matrix products alone leave Triton nothing to compile.
+    layers = (torch.nn.Linear(512, 512, bias=False, device="cuda") for _ in range(2))
+    model = torch.compile(torch.nn.Sequential(*layers), mode="reduce-overhead")
+    batch, reserved = torch.empty(64, 512, device="cuda"), []
+    with config.patch(compile_threads=1, fx_graph_cache=False):
+        for _ in range(6):
+            model(batch).backward(batch)
+            model.zero_grad()
+            reserved.append(torch.cuda.memory_reserved())
+    assert [root.num_descendants() for root in cudagraph_trees.get_manager(0).get_roots()] == [1]
+    assert reserved[-1] == reserved[2]
+    torch._dynamo.reset()

@@ -1,5 +1,6 @@
 import pytest
 import torch
+
 from support import GiB, MiB, block, only_free, stat
 
 

@@ -160,3 +160,11 @@ def test_a_storage_returns_to_its_exact_address():
             block(0).untyped_storage()._resize_with_addr_(10 * MiB, address)
     pools = torch.cuda.memory_stats_as_nested_dict()["reserved_bytes_by_private_pools"]
     assert pools[pool.id]["all"]["current"] >= 40 * MiB
+
+
+@pytest.mark.snug
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="new in 2.16")
+def test_restoring_the_addresses_of_another_process_is_refused_with_the_remedy():
+    segment = segment_of(block(MiB))
+    with pytest.raises(RuntimeError, match="Unset SNUG_ALLOC_CONF"):
+        torch.cuda.memory._restore_expandable_segments([segment], (0, 0))

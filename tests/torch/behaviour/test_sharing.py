@@ -1,4 +1,5 @@
 import ctypes
+import os
 import pickle
 import resource
 from multiprocessing.reduction import ForkingPickler
@@ -147,6 +148,37 @@ def test_a_dead_sender_is_an_error():
     sender.kill()
     with pytest.raises(RuntimeError):
         pickle.loads(message)
+
+
+@pytest.mark.snug
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_user_cannot_receive_a_tensor(peer):
+    message = peer(make_pickled)
+    nobody = 65534
+    os.seteuid(nobody)
+    try:
+        with pytest.raises(RuntimeError, match="another user"):
+            pickle.loads(message)
+    finally:
+        os.seteuid(0)
+    assert torch.equal(pickle.loads(message).cpu(), noise(3 * MiB))
+
+
+def error_of_loading(kept, message):
+    with pytest.raises(RuntimeError) as caught:
+        pickle.loads(message)
+    return str(caught.value)
+
+
+@pytest.mark.snug
+def test_a_process_without_snugalloc_exchanges_plain_tensors_only(peer, monkeypatch):
+    monkeypatch.setenv("SNUG_ALLOC_CONF", "off")
+    stranger = Peer()
+    assert torch.equal(stranger(make, 3 * MiB).cpu(), noise(3 * MiB))
+    with snugalloc.plain_segments():
+        check_shared_with(stranger, block(3 * MiB))
+    assert "handle" in stranger(error_of_loading, peer(make_pickled))
+    stranger.kill()
 
 
 class OnTheGpu(torch.utils.data.Dataset):

@@ -43,7 +43,10 @@ void check_cache_info() {
   caching::raw_delete(caching::raw_alloc(256 * kMiB));
   std::size_t largest = 0;
   caching::cacheInfo(0, &largest);
-  TORCH_CHECK(largest >= caching::get()->getMemoryInfo(0).first * 0.9);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  C10_CUDA_CHECK(cudaMemGetInfo(&free, &total));
+  TORCH_CHECK(free * 0.9 <= largest && largest <= total);
   caching::raw_delete(caching::raw_alloc(largest / 10 * 9));
   caching::emptyCache();
 }
