@@ -104,7 +104,8 @@ def require_same_losses(reference: Outcome, others: Mapping[Allocator, Outcome],
             outcome.losses == reference.losses,
             f"with {allocator.title} the losses are\n{outcome.losses}, not\n{reference.losses}",
         )
-    print(f"All {len(reference.losses)} losses are bit-identical.")
+    verdict = "bit-identical" if gpu else "equal, which on the simulator proves nothing"
+    print(f"All {len(reference.losses)} losses are {verdict}.")
 
 
 def demo(gpu: bool) -> None:

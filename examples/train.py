@@ -86,6 +86,7 @@ def main() -> None:
     if arguments.cap:
         card = torch.cuda.mem_get_info()[1]
         torch.cuda.set_per_process_memory_fraction(min(1.0, arguments.cap * MIB / card))
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It would build a kernel for each new length.
     random.seed(0)
     torch.manual_seed(0)
     corpus = read_corpus()

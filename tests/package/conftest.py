@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
+# Each install compiles in a folder of another name. These let ccache see that the work is the same.
+SHARED_BUILDS = {"SKBUILD_BUILD_DIR": "build", "CCACHE_BASEDIR": "/"}
 
 
 @pytest.fixture(scope="session")
@@ -29,8 +31,7 @@ def call(outside):
         done = subprocess.run(
             list(map(str, command)),
             cwd=outside,
-            # Each install builds in another folder below, and ccache may take those for one.
-            env=inherited | {"TMPDIR": str(outside), "CCACHE_BASEDIR": str(outside)} | settings,
+            env=inherited | SHARED_BUILDS | {"TMPDIR": str(outside)} | settings,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
