@@ -31,9 +31,10 @@ def a_full_card_is_recoverable():
     try:
         on_gpu(2**40)
     except torch.OutOfMemoryError as error:
-        assert "total capacity of 1024.00 MiB" in str(error)
+        message = str(error)
     else:
-        raise AssertionError("the card has no end")
+        message = "the card has no end"
+    assert "total capacity of 1024.00 MiB" in message, message
     kept = on_gpu(64 * MIB, dtype=torch.uint8)
     free, total = torch.cuda.mem_get_info()
     assert total - free == torch.cuda.memory_reserved() >= kept.nbytes

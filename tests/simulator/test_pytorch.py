@@ -11,9 +11,9 @@ pytestmark = pytest.mark.simulator
 
 @pytest.mark.parametrize("allocator", ["default", "expandable"])
 def test_tour(run, allocator):
-    machine = dict(card=2**30, devices=2, real_bytes="on", judge="count", lag=7, lag_seed=1)
+    machine = {"card": 2**30, "devices": 2, "real_bytes": "on", "judge": "count"}
     tour = Path(__file__).with_name("pytorch_tour.py")
-    done = run(sys.executable, tour, allocator=allocator, **machine)
+    done = run(sys.executable, tour, allocator=allocator, lag=7, lag_seed=1, **machine)
     outcomes = json.loads(done.stdout.splitlines()[-1])
     assert set(outcomes.values()) == {"ok"}, "".join(outcomes.values()) + done.stderr
 
