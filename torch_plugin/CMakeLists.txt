@@ -10,7 +10,8 @@ endif()
 
 add_library(snug_torch SHARED
   c_api.cpp history.cpp install.cpp ipc.cpp observation.cpp plain_policy.cpp pool_scopes.cpp
-  private_pools.cpp reports.cpp source_line.cpp streams.cpp torch_allocator.cpp versions.cpp)
+  private_pools.cpp reports.cpp source_line.cpp streams.cpp torch_allocator.cpp versions.cpp
+  viewer.cpp)
 add_library(snug::torch ALIAS snug_torch)
 target_link_libraries(snug_torch PUBLIC snug PRIVATE $<BUILD_INTERFACE:snug_c10> ${CMAKE_DL_LIBS})
 target_compile_options(snug_torch PRIVATE -O2 -fno-plt)

@@ -1,5 +1,7 @@
 #include "history.h"
 
+#include <c10/util/ScopeExit.h>
+
 namespace snug::pytorch {
 namespace {
 
@@ -30,6 +32,9 @@ template <typename Entry>
 void keep_newest(std::deque<Entry>& entries, std::size_t count) {
   while (entries.size() > count) entries.pop_front();
 }
+
+// Where the trace goes when this thread's snapshot is taken.
+thread_local History::Trace* wanted_trace = nullptr;
 
 }  // namespace
 
@@ -98,8 +103,9 @@ void History::record(Action action, std::size_t address, std::size_t size, Strea
   for (const auto& tracker : *trackers_) tracker(entry);
 
   const std::lock_guard lock(mutex_);
-  if (!is_recording() || skipped_[action]) return;
   auto& trace = traces_[stream.device()];
+  if (action == Action::SNAPSHOT && wanted_trace) wanted_trace->assign(trace.begin(), trace.end());
+  if (!is_recording() || skipped_[action]) return;
   trace.push_back(std::move(entry));
   keep_newest(trace, max_entries_);
 }
@@ -113,18 +119,23 @@ void History::annotate(DeviceIndex device,
   keep_newest(annotations_, max_entries_);
 }
 
-void History::copy_to(caching::SnapshotInfo& snapshot, int device_count) {
-  const auto to_nanoseconds = clock_.makeConverter();
-  const auto dated = [&](const auto& entries) {
-    std::vector copy(entries.begin(), entries.end());
-    for (auto& entry : copy) entry.time_.t_ = to_nanoseconds(entry.time_.approx_t_) / 1000;
-    return copy;
-  };
-  const std::lock_guard lock(mutex_);
-  snapshot.external_annotations = dated(annotations_);
-  for (int device = 0; device < device_count; ++device) {
-    snapshot.device_traces.push_back(dated(traces_[device]));
+std::vector<SegmentInfo> History::snapshot(int device, std::optional<PoolId> pool, Trace* trace) {
+  wanted_trace = trace;
+  const auto done = c10::make_scope_exit([] { wanted_trace = nullptr; });
+  return core_.snapshot(device, pool);
+}
+
+void History::finish(caching::SnapshotInfo& snapshot) {
+  {
+    const std::lock_guard lock(mutex_);
+    snapshot.external_annotations.assign(annotations_.begin(), annotations_.end());
   }
+  const auto to_nanoseconds = clock_.makeConverter();
+  const auto date = [&](auto& entries) {
+    for (auto& entry : entries) entry.time_.t_ = to_nanoseconds(entry.time_.approx_t_) / 1000;
+  };
+  date(snapshot.external_annotations);
+  for (Trace& trace : snapshot.device_traces) date(trace);
 }
 
 }  // namespace snug::pytorch

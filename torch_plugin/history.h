@@ -17,6 +17,7 @@ namespace snug::pytorch {
 class History {
  public:
   using Action = caching::TraceEntry::Action;
+  using Trace = std::vector<caching::TraceEntry>;
 
   struct Settings {
     bool enabled = false;
@@ -46,8 +47,10 @@ class History {
               const Context& context);
   void annotate(DeviceIndex device, const std::vector<std::pair<std::string, std::string>>& notes);
 
-  // Fills in the traces of the first `device_count` devices, and the annotations.
-  void copy_to(caching::SnapshotInfo& snapshot, int device_count);
+  // Unless `trace` is null, it gets the entries that lead to exactly the segments returned.
+  std::vector<SegmentInfo> snapshot(int device, std::optional<PoolId> pool, Trace* trace);
+  // Adds the annotations, and turns the times of those and of the traces into microseconds.
+  void finish(caching::SnapshotInfo& snapshot);
 
  private:
   using Trackers = std::vector<caching::AllocatorTraceTracker>;

@@ -4,6 +4,7 @@
 #include "source_line.h"
 #include "torch_allocator.h"
 #include "versions.h"
+#include "viewer.h"
 
 namespace snug::pytorch {
 
@@ -17,13 +18,19 @@ caching::SnapshotInfo TorchAllocator::snapshot(MempoolId_t pool, bool include_tr
   caching::SnapshotInfo result{};
   // PyTorch's allocator holds no memory, but knows which settings this version reports.
   result.config_metadata = native_.snapshot({}, false).config_metadata;
-  if (include_traces) history_.copy_to(result, device_count_);
 
   const auto only = pool == MempoolId_t{} ? std::nullopt : std::optional(to_snug(pool));
   for (DeviceIndex device = 0; device < device_count_; ++device) {
-    for (const SegmentInfo& segment : core_.snapshot(device, only)) {
+    History::Trace* trace = include_traces ? &result.device_traces.emplace_back() : nullptr;
+    std::vector<SegmentInfo> segments = history_.snapshot(device, only, trace);
+    if (trace && !trace->empty()) segments = join_size_classes(std::move(segments));
+    for (const SegmentInfo& segment : segments) {
       set_creation_order(result.segments.emplace_back(to_torch(segment, device)), segment.serial);
     }
+  }
+  if (include_traces) {
+    history_.finish(result);
+    split_map_entries(result);
   }
   return result;
 }

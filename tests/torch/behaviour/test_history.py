@@ -29,8 +29,41 @@ def check_consistent(snapshot):
         assert sum(piece["size"] for piece in segment["blocks"]) == segment["total_size"]
 
 
+def earlier_states(snapshot):
+    """Undoes the trace as the viewer's state history does, and gives the segments at each entry."""
+    runs = {
+        segment["address"]: (segment["address"] + segment["total_size"], segment["stream"])
+        for segment in snapshot["segments"]
+    }
+    for entry in reversed(snapshot["device_traces"][0]):
+        yield entry, runs
+        if not entry["action"].startswith("segment"):
+            continue
+        begin, end = entry["addr"], entry["addr"] + entry["size"]
+        if entry["action"] in ("segment_alloc", "segment_map"):
+            start = run_around(entry, runs)
+            stop, stream = runs.pop(start)
+            runs |= {a: (b, stream) for a, b in ((start, begin), (end, stop)) if a < b}
+            continue
+        if entry["action"] == "segment_unmap":
+            if end in runs and runs[end][1] == entry["stream"]:
+                end, _ = runs.pop(end)
+            begin = next((a for a in runs if runs[a] == (begin, entry["stream"])), begin)
+        runs[begin] = (end, entry["stream"])
+
+
+def run_around(entry, runs):
+    last = entry["addr"] + entry["size"]
+    starts = [start for start, (stop, _) in runs.items() if start <= entry["addr"] < last <= stop]
+    assert starts, f"no one segment holds {entry['action']} of {entry['size']} bytes"
+    return starts[0]
+
+
 def check_viewable(snapshot):
     snapshot = pickle.loads(pickle.dumps(snapshot))
+    for entry, runs in earlier_states(snapshot):
+        if entry["action"] == "alloc":
+            run_around(entry | {"size": 1}, runs)
     assert "total_reserved" in _memory_viz.segsum(snapshot)
     assert "entries" in _memory_viz.trace(snapshot)
     assert "<script" in _memory_viz.trace_plot(snapshot)
@@ -57,6 +90,36 @@ def test_a_stitched_tensor_is_a_segment_of_its_own():
         assert segment_of(tensor)["total_size"] == tensor.nbytes
         check_consistent(_snapshot())
         check_viewable(_snapshot())
+
+
+@pytest.mark.usefixtures("history")
+def test_the_viewer_can_rewind_memory_that_changed_streams(side):
+    block(200 * MiB)
+    torch.cuda.synchronize()
+    tensors = [block(size, stream) for size in (1, 30 * MiB, 9 * MiB) for stream in (side, None)]
+    check_viewable(_snapshot())
+    del tensors[2:4]
+    torch.cuda.empty_cache()
+    check_viewable(_snapshot())
+
+
+@pytest.mark.usefixtures("history")
+def test_the_viewer_draws_each_earlier_block_of_one_stream_within_a_segment():
+    block(200 * MiB)
+    _tensors = [block(size) for size in (1, 30 * MiB, MiB, 9 * MiB)]
+    for entry, runs in earlier_states(_snapshot()):
+        if entry["action"] == "alloc":
+            run_around(entry, runs)
+
+
+@pytest.mark.usefixtures("history")
+def test_a_snapshot_and_its_trace_agree_on_a_free_that_has_just_completed(side):
+    with busy(side):
+        block(9 * MiB).record_stream(side)
+    snapshot = _snapshot()
+    states = {piece["state"] for segment in snapshot["segments"] for piece in segment["blocks"]}
+    actions = {entry["action"] for entry in snapshot["device_traces"][0]}
+    assert ("active_pending_free" in states) != ("free_completed" in actions)
 
 
 @pytest.mark.usefixtures("history")
