@@ -8,9 +8,11 @@ set_target_properties(snug_model_library PROPERTIES UNITY_BUILD ON UNITY_BUILD_B
 add_executable(snug_model main.cpp)
 target_link_libraries(snug_model PRIVATE snug_model_library)
 
-add_test(NAME model COMMAND snug_model --operations 300000)
-add_test(NAME model_threads COMMAND snug_model --operations 100000 --threads 3)
-
 add_executable(snug_steps steps.cpp)
 target_link_libraries(snug_steps PRIVATE snug_model_library)
-add_test(NAME steps COMMAND snug_steps 12000)
+
+add_test(NAME model_threads COMMAND snug_model --operations 100000 --threads 3)
+if(NOT SNUG_SANITIZE MATCHES thread)  # which would spend minutes on these, and they have one thread
+  add_test(NAME model COMMAND snug_model --operations 300000)
+  add_test(NAME steps COMMAND snug_steps 12000)
+endif()
