@@ -6,26 +6,25 @@ namespace snug::pytorch {
 namespace {
 
 History::Action action_of(Event::Kind kind) {
-  using enum History::Action;
   switch (kind) {
     case Event::Kind::kAlloc:
-      return ALLOC;
+      return History::Action::ALLOC;
     case Event::Kind::kFreeRequested:
-      return FREE_REQUESTED;
+      return History::Action::FREE_REQUESTED;
     case Event::Kind::kFreeCompleted:
-      return FREE_COMPLETED;
+      return History::Action::FREE_COMPLETED;
     case Event::Kind::kSegmentAlloc:
-      return SEGMENT_ALLOC;
+      return History::Action::SEGMENT_ALLOC;
     case Event::Kind::kSegmentFree:
-      return SEGMENT_FREE;
+      return History::Action::SEGMENT_FREE;
     case Event::Kind::kSegmentMap:
-      return SEGMENT_MAP;
+      return History::Action::SEGMENT_MAP;
     case Event::Kind::kSegmentUnmap:
-      return SEGMENT_UNMAP;
+      return History::Action::SEGMENT_UNMAP;
     case Event::Kind::kSnapshot:
       break;
   }
-  return SNAPSHOT;
+  return History::Action::SNAPSHOT;
 }
 
 template <typename Entry>

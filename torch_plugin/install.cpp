@@ -28,8 +28,7 @@ void enable(const Options& options) {
   if (current.name() == "cudaMallocAsync") {
     throw ConfigError(
         "snugalloc and backend:cudaMallocAsync both replace PyTorch's allocator. Remove the "
-        "backend "
-        "from PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF, or unset SNUG_ALLOC_CONF.");
+        "backend from PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF, or unset SNUG_ALLOC_CONF.");
   }
   if (current.name() != "native") {
     throw ConfigError("PyTorch's allocator was already replaced by '" + current.name() +

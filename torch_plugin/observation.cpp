@@ -20,7 +20,7 @@ caching::SnapshotInfo TorchAllocator::snapshot(MempoolId_t pool, bool include_tr
   result.config_metadata = native_.snapshot({}, false).config_metadata;
 
   const auto only = pool == MempoolId_t{} ? std::nullopt : std::optional(to_snug(pool));
-  for (DeviceIndex device = 0; device < device_count_; ++device) {
+  for (int device = 0; device < device_count_; ++device) {
     History::Trace* trace = include_traces ? &result.device_traces.emplace_back() : nullptr;
     std::vector<SegmentInfo> segments = history_.snapshot(device, only, trace);
     if (trace && !trace->empty()) segments = join_size_classes(std::move(segments));

@@ -30,9 +30,9 @@ caching::DeviceStats to_torch(const Stats& stats) {
   return result;
 }
 
-caching::SegmentInfo to_torch(const SegmentInfo& segment, DeviceIndex device) {
+caching::SegmentInfo to_torch(const SegmentInfo& segment, int device) {
   caching::SegmentInfo result;
-  result.device = device;
+  result.device = static_cast<DeviceIndex>(device);
   result.address = reinterpret_cast<std::size_t>(segment.address);
   result.total_size = segment.size;
   result.stream = segment.stream.handle();

@@ -13,6 +13,6 @@ inline bool is_virtual(const SegmentInfo& segment) {
 c10::CachingAllocator::StatArray to_torch(const SizedStat& stat);
 // The fields that every PyTorch version has.
 caching::DeviceStats to_torch(const Stats& stats);
-caching::SegmentInfo to_torch(const SegmentInfo& segment, DeviceIndex device);
+caching::SegmentInfo to_torch(const SegmentInfo& segment, int device);
 
 }  // namespace snug::pytorch

@@ -13,7 +13,7 @@ Stream StreamTable::identify(int device, cudaStream_t handle) {
 }
 
 [[gnu::noinline]] Stream StreamTable::identify_unlisted(c10::cuda::CUDAStream stream) {
-  const int device = stream.device_index();
+  const DeviceIndex device = stream.device_index();
   const auto id = static_cast<std::uint64_t>(stream.id());
   cudaStream_t handle = stream.stream();
   if (id % 2 == 0 || id >= by_id_.size()) return identify(device, handle);
