@@ -188,8 +188,8 @@ std::vector<Run> Arena::runs(const Lane* lane, std::size_t most) const {
     for (const auto& [stream, each] : lanes_) gather(*each);
   }
   std::ranges::sort(found, {}, &Run::begin);
-  const auto repeats = std::ranges::unique(found, {}, &Run::begin);
-  found.erase(repeats.begin(), repeats.end());
+  const auto same = [](const Run& a, const Run& b) { return a.begin == b.begin; };
+  found.erase(std::unique(found.begin(), found.end(), same), found.end());
   return found;
 }
 

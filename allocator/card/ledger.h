@@ -34,7 +34,7 @@ class Ledger {
     sums.live += block;
     Sums& all = sums_[kAll];
     all.live += block;
-    if (sums.live.exceeds(sums.calm) | all.live.exceeds(all.calm)) [[unlikely]]
+    if (sums.live.exceeds(sums.calm) || all.live.exceeds(all.calm)) [[unlikely]]
       raise_peaks();
   }
 
