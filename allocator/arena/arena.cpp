@@ -13,8 +13,12 @@ constexpr int kMostSpanTries = 64;
 
 }  // namespace
 
-Arena::Arena(Card& card, PoolId pool, SegmentKind kind)
-    : card_(card), pool_(pool), kind_(kind), clear_(this, Stream::lasting(card.driver.device())) {}
+Arena::Arena(Card& card, PoolId pool, SegmentKind kind, policy::Slabs slabs)
+    : card_(card),
+      pool_(pool),
+      kind_(kind),
+      slabs_(slabs),
+      clear_(this, Stream::lasting(card.driver.device())) {}
 
 std::uint64_t Arena::next_serial() {
   static std::atomic<std::uint64_t> serial = 0;
@@ -24,7 +28,9 @@ std::uint64_t Arena::next_serial() {
 Lane& Arena::switch_lane(Stream stream) {
   if (current_) contended_until_ = card_.ledger.blocks_ever() + kRivalry;
   if (const auto found = lanes_.find(stream); found != lanes_.end()) {
-    return *(current_ = found->second.get());
+    current_ = found->second.get();
+    if (has_stitched_) pool_holes(*current_);
+    return *current_;
   }
   if (lanes_.size() >= lanes_before_pruning_) {  // streams may come and go for ever
     flush();
@@ -39,12 +45,24 @@ Lane& Arena::switch_lane(Stream stream) {
   return *(current_ = lanes_.emplace(stream, std::move(lane)).first->second.get());
 }
 
+void Arena::pool_holes(Lane& lane) {
+  const Bytes clock = card_.ledger.bytes_ever();
+  Fences& fences = card_.fences;
+  if (clock < next_lull_ || !policy::is_lull(card_.ledger.live_bytes(), reserved_)) return;
+  if (!card_.may_fence_for(lane.stream)) return;
+  const Epoch now = fences.now();
+  fences.hurry(now);
+  // A busy device would only be polled in vain.
+  next_lull_ = clock + (fences.has_passed(now) ? policy::kAllocatedBetweenLulls : reserved_);
+  clear_passed(lane, Thrift::kEasy);
+}
+
 Extent* Arena::reuse(Lane& lane, Bytes size) {
-  if (size > kLargestSmall) return reuse_large(lane, size);
-  flush(lane);
+  if (size > slabs_.largest_block) return reuse_large(lane, size);
+  unstack(lane);
   if (Extent* block = take(lane, size)) return block;
   if (!cuts_slabs()) return nullptr;
-  return fill_slab(lane, reuse_large(lane, policy::slab_size(policy::tier_of(size))), size);
+  return fill_slab(lane, reuse_large(lane, slabs_.size), size);
 }
 
 Extent* Arena::reuse_large(Lane& lane, Bytes size) {
@@ -54,7 +72,8 @@ Extent* Arena::reuse_large(Lane& lane, Bytes size) {
     int tries = 0;
     lane.holes.for_each([&](const Extent* hole) {
       const Run run = run_around(&lane, hole);
-      if (run.size() >= size && (!best.span || run.size() < best.size())) best = run;
+      if (run.size() >= size && suits(*run.span, size) && (!best.span || run.size() < best.size()))
+        best = run;
       return ++tries < kMostSpanTries;
     });
     if (best.span) return own(lane, claim(*best.span, best.begin, size));
@@ -63,9 +82,8 @@ Extent* Arena::reuse_large(Lane& lane, Bytes size) {
 }
 
 Extent* Arena::extend(Lane& lane, Bytes size, Thrift thrift) {
-  if (size > kLargestSmall) return acquire(lane, size, false, thrift);
-  const Bytes slab = cuts_slabs() ? policy::slab_size(policy::tier_of(size)) : kPage;
-  if (Extent* block = fill_slab(lane, acquire(lane, slab, true, thrift), size)) return block;
+  if (size > slabs_.largest_block) return acquire(lane, size, false, thrift);
+  if (Extent* block = fill_slab(lane, acquire(lane, slabs_.size, true, thrift), size)) return block;
   return thrift == Thrift::kStrict ? reuse_large(lane, size) : nullptr;  // any sliver will do
 }
 
@@ -77,7 +95,7 @@ Extent* Arena::take_at(Lane& lane, Address address, Bytes size) {
   if (extent->is(State::kSlab) && extent->lane == &lane) {
     Extent* hole = extent->slab->extent_at(address);
     if (!hole->is(State::kHole) || address + size > hole->end()) return nullptr;
-    return tiling_.carve(lane.small.holes_of(hole), hole, address - hole->address, size);
+    return tiling_.carve(lane.small.holes, hole, address - hole->address, size);
   }
   if (!may_use(&lane, extent) || address + size > run_around(&lane, extent).end) return nullptr;
   return own(lane, claim(*region->second, address, size));
@@ -88,68 +106,83 @@ Extent* Arena::fill_slab(Lane& lane, Extent* carrier, Bytes size) {
   Extent* whole = tiling_.make(carrier->address, carrier->size, State::kHole);
   whole->lane = &lane;
   whole->in_slab = true;
-  auto slab = std::make_unique<Slab>(whole, carrier, policy::tier_of(size));
+  auto slab = std::make_unique<Slab>(whole, carrier);
   carrier->state = State::kSlab;
   carrier->slab = slab.get();
-  slabs_.emplace(carrier->slab, std::move(slab));
-  if (cuts_slabs()) card_.turn_small(pool_, plus(carrier->size));
-  SmallBins& holes = lane.small.holes_of(whole);
+  cut_slabs_.emplace(carrier->slab, std::move(slab));
+  small_ += carrier->size - if_small(carrier->size);  // `own` has counted a small one
+  SmallBins& holes = lane.small.holes;
   holes.insert(whole);
   return tiling_.carve(holes, whole, 0_B, size);
 }
 
 void Arena::give_small(Extent* block) {
-  SmallBins& holes = block->lane->small.holes_of(block);
-  Extent* hole = tiling_.coalesce(holes, block, Epoch{});
-  if (!hole->prev && !hole->next && cuts_slabs()) return dissolve(hole);
-  holes.insert(hole);
+  SmallBins& holes = block->lane->small.holes;
+  holes.insert(tiling_.coalesce(holes, block, Epoch{}));
 }
 
 void Arena::dissolve(Extent* whole) {
   const auto* slab = static_cast<const Slab*>(whole->span);
   Extent* carrier = slab->carrier;
+  whole->lane->small.holes.remove(whole);
   tiling_.drop(whole);
-  slabs_.erase(slab);
-  if (cuts_slabs()) card_.turn_small(pool_, minus(carrier->size));
+  cut_slabs_.erase(slab);
+  small_ -= carrier->size - if_small(carrier->size);
   give_large(carrier);
 }
 
-bool Arena::flush(Lane& lane) {
-  const bool any = lane.small.has_cached();
+void Arena::unstack(Lane& lane) {
   lane.small.drain([&](Extent* block) { give_small(block); });
-  return any;
 }
 
 bool Arena::flush() {
-  bool any = false;
-  for (const auto& [stream, lane] : lanes_) any |= flush(*lane);
-  return any;
+  const std::size_t slabs = cut_slabs_.size();
+  for (const auto& [stream, lane] : lanes_) {
+    unstack(*lane);
+    while (Extent* whole = cuts_slabs() ? lane->small.holes.best_fit(slabs_.size) : nullptr) {
+      dissolve(whole);
+    }
+  }
+  return cut_slabs_.size() < slabs;
 }
 
 bool Arena::is_contended() const { return card_.ledger.blocks_ever() < contended_until_; }
 
-Epoch Arena::last_rival_free(const Lane& lane) const {
+Epoch Arena::last_rival_free(const Lane& lane, Thrift thrift) const {
   Epoch last{};
   for (const auto& [stream, rival] : lanes_) {
-    if (rival.get() == &lane || rival->holes.empty()) continue;
+    if (rival.get() == &lane || rival->holes.empty() || !shares(*rival, thrift)) continue;
     last = std::max(last, rival->last_free);
   }
   return last;
 }
 
-bool Arena::clear_passed(Lane& lane) {
+bool Arena::clear_passed(Lane& lane, Thrift thrift) {
   // A stream that has the arena to itself takes the holes over, so that its frees merge with them.
   const bool alone = !is_contended();
   bool any = false;
   const bool fence_passed = std::exchange(cleared_, card_.fences.passed()) != cleared_;
   for (const auto& [stream, other] : lanes_) {
-    if (alone && other.get() == &lane) continue;
-    if (fence_passed || card_.fences.has_passed(other->last_free)) {
+    if ((alone && other.get() == &lane) || !shares(*other, thrift)) continue;
+    if (fence_passed || other->held || card_.fences.has_passed(other->last_free)) {
       any |= move_passed(*other, clear_);
     }
   }
   if (alone) any |= move_passed(clear_, lane);
   return any;
+}
+
+void Arena::hold_side_lanes() {
+  for (const auto& [stream, lane] : lanes_) lane->held |= stream.handle() && lane->blocks > 0;
+}
+
+void Arena::release_lanes() {
+  for (const auto& [stream, lane] : lanes_) lane->held = false;
+  cleared_ = {};
+}
+
+bool Arena::holds_lanes() const {
+  return std::ranges::any_of(lanes_, [](const auto& entry) { return entry.second->held; });
 }
 
 bool Arena::move_passed(Lane& from, Lane& to) {

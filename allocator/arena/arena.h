@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "arena/lane.h"
+#include "arena/policy.h"
 #include "card/card.h"
 
 namespace snug {
@@ -22,7 +23,7 @@ class Arena {
   // How hard to avoid taking more memory.
   enum class Thrift { kEasy, kStrict };
 
-  Arena(Card& card, PoolId pool, SegmentKind kind);
+  Arena(Card& card, PoolId pool, SegmentKind kind, policy::Slabs slabs);
   virtual ~Arena() = default;
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
@@ -30,6 +31,8 @@ class Arena {
   PoolId pool() const { return pool_; }
   SegmentKind kind() const { return kind_; }
   Bytes reserved() const { return reserved_; }
+  // The part of that in slabs and small blocks.
+  Bytes reserved_small() const { return small_; }
 
   Lane& lane_for(Stream stream) {
     return current_ && current_->stream == stream ? *current_ : switch_lane(stream);
@@ -39,7 +42,10 @@ class Arena {
 
   // The best-fitting hole, in constant time.
   Extent* take(Lane& lane, Bytes size) {
-    return size <= kLargestSmall ? lane.small.take(tiling_, size) : take_large(lane, size);
+    if (size > slabs_.largest_block) return take_large(lane, size);
+    if (Extent* block = lane.small.take_cached(size)) return block;
+    Extent* hole = lane.small.holes.best_fit(size);
+    return hole ? tiling_.carve(lane.small.holes, hole, 0_B, size) : nullptr;
   }
   // Also a new slab, adjacent holes, or a cached view. Makes no driver call.
   Extent* reuse(Lane& lane, Bytes size);
@@ -49,11 +55,8 @@ class Arena {
   Extent* take_at(Lane& lane, Address address, Bytes size);
 
   void give(Extent* block) {
-    if (!block->in_slab) {
-      give_large(block);
-    } else if (!block->lane->small.cache(block)) {
-      give_small(block);
-    }
+    if (!block->in_slab) return give_large(block);
+    if (!block->lane->small.cache(block)) give_small(block);
   }
 
   // --- Moving memory between streams; see Note [Fences] ---
@@ -61,14 +64,24 @@ class Arena {
   // Whether another stream has allocated lately.
   bool is_contended() const;
   // The epoch that must pass before `lane` may use every hole; zero if it already may.
-  Epoch last_rival_free(const Lane& lane) const;
+  Epoch last_rival_free(const Lane& lane, Thrift thrift) const;
   // Opens to `lane` the holes whose epoch has passed. Returns whether there were any.
-  bool clear_passed(Lane& lane);
-  // Breaks up the stacks of small blocks, so that empty slabs return. Returns whether any existed.
-  bool flush();
+  bool clear_passed(Lane& lane, Thrift thrift);
+
+  // Note [Held lanes]
+  // A graph may go on writing to a block from before its capture after the block is freed: PyTorch
+  // frees cuBLAS workspaces so. Its own allocator gets away with it, since the bytes stay with the
+  // idle capture stream until the card is full. No fence covers a later replay, so while graphs
+  // live, a side stream that had blocks during a capture keeps its holes for as long.
+  void hold_side_lanes();
+  void release_lanes();
+  bool holds_lanes() const;
 
   // --- Giving back ---
 
+  // Turns empty slabs back into holes, and returns whether there were any. That waits until memory
+  // is short, since a step whose slabs stay put lays its blocks out the same way each time.
+  bool flush();
   // Starts to give back at least `wanted` bytes that hold no block, or all there are, and returns
   // how many. They leave `reserved` once a fence has passed.
   virtual Bytes retire_idle(Bytes wanted) = 0;
@@ -100,15 +113,23 @@ class Arena {
   virtual void for_each_head(const std::function<void(const Extent&)>& /*visit*/) const {}
 
   Extent* take_large(Lane& lane, Bytes size) {
-    Extent* hole = lane.holes.best_fit(size);
+    Extent* hole = best_fit(lane, size);
     if (!clear_.holes.empty()) [[unlikely]] {
-      Extent* other = clear_.holes.best_fit(size);
+      Extent* other = best_fit(clear_, size);
       if (other && (!hole || other->size < hole->size)) hole = other;
     }
     if (!hole) [[unlikely]]
       return nullptr;
     const Bytes skip = policy::offset_in_hole(size, hole->size);
     return own(lane, tiling_.carve(hole->lane->holes, hole, skip, size));
+  }
+
+  // See Note [Coarse chunks].
+  bool suits(const Span& span, Bytes size) const { return !span.coarse || size >= smallest_huge_; }
+  Extent* best_fit(const Lane& lane, Bytes size) const {
+    Extent* hole = lane.holes.best_fit(size);
+    while (hole && !suits(*hole->span, size)) hole = lane.holes.best_fit(hole->size + kGrain);
+    return hole;
   }
 
   // A null `lane` stands for one that may use every hole.
@@ -124,6 +145,7 @@ class Arena {
   Extent* own(Lane& lane, Extent* block) {
     block->lane = &lane;
     ++lane.blocks;
+    small_ += if_small(block->size);
     return block;
   }
   void make_hole(Lane& lane, Extent* extent, Epoch epoch) {
@@ -131,13 +153,15 @@ class Arena {
     lane.holes.insert(tiling_.coalesce(lane.holes, extent, epoch));
   }
   Extent* fill_slab(Lane& lane, Extent* carrier, Bytes size);
-  // Turns an empty slab, whose one extent is in no bin, back into a hole.
+  // Turns an empty slab, given as its one hole, back into a hole.
   void dissolve(Extent* whole);
   static std::uint64_t next_serial();
 
   Card& card_;
   Tiling tiling_;
   Bytes reserved_;
+  Bytes smallest_huge_ = kUnlimited;
+  bool has_stitched_ = false;
   std::map<Address, std::unique_ptr<Region>> regions_;
 
  private:
@@ -145,9 +169,15 @@ class Arena {
     std::size_t operator()(Stream stream) const { return std::hash<void*>{}(stream.handle()); }
   };
 
+  static Bytes if_small(Bytes size) { return size <= kLargestSmall ? size : 0_B; }
+  static bool shares(const Lane& lane, Thrift thrift) {
+    return !lane.held || thrift == Thrift::kStrict;
+  }
+
   void give_large(Extent* block) {
     Lane& lane = *block->lane;
     --lane.blocks;
+    small_ -= if_small(block->size);
     lane.last_free = card_.fences.now();
     if (!block->span) [[unlikely]]
       return unstitch(block);
@@ -155,9 +185,10 @@ class Arena {
   }
 
   void give_small(Extent* block);
-  bool flush(Lane& lane);
+  void unstack(Lane& lane);
   Extent* reuse_large(Lane& lane, Bytes size);
   Lane& switch_lane(Stream stream);
+  void pool_holes(Lane& lane);
   bool move_passed(Lane& from, Lane& to);
   // Slabs of a segment arena are whole segments, which snapshots must show as they were made.
   bool cuts_slabs() const { return kind_ == SegmentKind::kHome; }
@@ -166,13 +197,16 @@ class Arena {
 
   const PoolId pool_;
   const SegmentKind kind_;
+  const policy::Slabs slabs_;
+  Bytes small_;
   Lane* current_ = nullptr;
   Lane clear_;  // holes that any stream may use
   std::unordered_map<Stream, std::unique_ptr<Lane>, StreamHash> lanes_;
   std::size_t lanes_before_pruning_ = 0;
   std::int64_t contended_until_ = 0;
+  Bytes next_lull_;  // on the clock of `Ledger::bytes_ever`
   Epoch cleared_{};
-  std::unordered_map<const Slab*, std::unique_ptr<Slab>> slabs_;
+  std::unordered_map<const Slab*, std::unique_ptr<Slab>> cut_slabs_;
 };
 
 }  // namespace snug

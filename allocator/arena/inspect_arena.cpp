@@ -2,6 +2,14 @@
 #include "arena/arena.h"
 
 namespace snug {
+namespace {
+
+bool is_small(const Extent& outer) {
+  const bool is_block = outer.is(Extent::State::kBlock) || outer.is(Extent::State::kPending);
+  return outer.is(Extent::State::kSlab) || (is_block && outer.size <= kLargestSmall);
+}
+
+}  // namespace
 
 void Arena::for_each_leaf(const std::function<void(const Extent&)>& visit) const {
   const auto open = [&](const Extent& extent) {
@@ -32,7 +40,7 @@ BlockInfo Arena::describe(const Extent& extent) const {
 SegmentInfo Arena::begin_segment(const Extent& extent) const {
   SegmentInfo segment{extent.address.pointer()};
   segment.kind = extent.span ? kind_ : SegmentKind::kView;
-  segment.small = extent.is(State::kSlab);
+  segment.small = is_small(extent);
   segment.stream = describe(extent).stream;
   segment.pool = pool_;
   if (extent.span) segment.serial = static_cast<const Region*>(extent.span)->serial;
@@ -69,7 +77,7 @@ void Arena::append_segments(std::vector<SegmentInfo>& segments) const {
       if (open && cuts_slabs()) {
         const bool same_stream = !extent->lane || extent->lane == &clear_ ||
                                  extent->lane->stream == segments.back().stream;
-        open = same_stream && segments.back().small == extent->is(State::kSlab);
+        open = same_stream && segments.back().small == is_small(*extent);
       }
       if (!std::exchange(open, true)) segments.push_back(begin_segment(*extent));
       append_blocks(segments.back(), *extent);
@@ -97,11 +105,13 @@ void Arena::check_invariants() const {
   }
 
   std::size_t slabs = 0;
+  Bytes small;
   const auto check_outer = [&](const Extent& extent) {
     SNUG_INVARIANT(!extent.in_slab && !extent.is(State::kCached));
+    if (is_small(extent)) small += extent.size;
     if (extent.is(State::kSlab)) {
       const Slab& slab = *extent.slab;
-      SNUG_INVARIANT(slabs_.contains(&slab) && slab.carrier == &extent);
+      SNUG_INVARIANT(cut_slabs_.contains(&slab) && slab.carrier == &extent);
       SNUG_INVARIANT(slab.base == extent.address && slab.size == extent.size);
       slab.check_invariants();
       for (const Extent* inner = slab.first; inner; inner = inner->next) {
@@ -128,7 +138,8 @@ void Arena::check_invariants() const {
     SNUG_INVARIANT(!(leaf.next && leaf.next->is(State::kHole) && leaf.next->lane == leaf.lane));
     SNUG_INVARIANT(leaf.in_slab || leaf.freed_in <= leaf.lane->last_free);
   });
-  SNUG_INVARIANT(listed == 0 && slabs == slabs_.size() && total == reserved_);
+  SNUG_INVARIANT(listed == 0 && slabs == cut_slabs_.size() && total == reserved_);
+  SNUG_INVARIANT(small == small_);
 }
 
 }  // namespace snug

@@ -15,6 +15,7 @@ struct Lane {
   const Stream stream;
   std::size_t blocks = 0;  // slabs, and blocks outside them
   int waiters = 0;         // requests that have let go of the lock
+  bool held = false;       // see Note [Held lanes]
   Epoch last_free{};       // no hole here is later
   SmallPool small;
   LargeBins holes;

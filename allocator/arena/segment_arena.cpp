@@ -52,7 +52,7 @@ std::unique_ptr<SegmentSource> supplied_source(Card& card, std::shared_ptr<Suppl
 }
 
 SegmentArena::SegmentArena(Card& card, PoolId pool, std::unique_ptr<SegmentSource> source)
-    : Arena(card, pool, source->kind()), source_(std::move(source)) {}
+    : Arena(card, pool, source->kind(), policy::kWholeSlabs), source_(std::move(source)) {}
 
 SegmentArena::~SegmentArena() {
   while (!regions_.empty()) release(static_cast<Segment&>(*regions_.begin()->second));
@@ -109,11 +109,7 @@ Bytes SegmentArena::retire_idle(Bytes wanted) {
   for (const auto& [base, region] : regions_) {
     if (retired >= wanted) break;
     if (!is_idle(*region)) continue;
-    if (region->first->is(State::kSlab)) {
-      Extent* whole = region->first->slab->first;
-      whole->lane->small.holes_of(whole).remove(whole);
-      dissolve(whole);
-    }
+    if (region->first->is(State::kSlab)) dissolve(region->first->slab->first);
     Extent* extent = claim(*region, base, region->size);
     extent->state = State::kRetired;
     extent->lane = nullptr;
@@ -138,7 +134,7 @@ void SegmentArena::account(const Segment& segment, int sign) {
   if (kind() == SegmentKind::kHost) {
     change(stats.host_reserved_bytes, sign * plus(segment.size));
   } else {
-    card_.reserve(pool(), segment.small, sign * plus(segment.size));
+    card_.reserve(pool(), sign * plus(segment.size));
     change(stats.segment, segment.small, sign);
   }
   card_.report(sign > 0 ? Event::Kind::kSegmentAlloc : Event::Kind::kSegmentFree, segment.base,

@@ -1,34 +1,30 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
-#include "arena/policy.h"
 #include "layout/tiling.h"
 
 namespace snug {
 
 // A block of the arena that is cut into small ones, all of one stream.
 struct Slab : Span {
-  Slab(Extent* whole, Extent* carrier, unsigned tier) : Span(whole), carrier(carrier), tier(tier) {}
+  Slab(Extent* whole, Extent* carrier) : Span(whole), carrier(carrier) {}
   Extent* const carrier;
-  const unsigned tier;
 };
 
-// One stream's requests of up to 1 MiB. Each multiple of 512 bytes is a size class, with a stack of
-// recently freed blocks. Behind the stacks, all classes share slabs by best fit, so that a class
-// costs no memory of its own.
+// One stream's requests that go into slabs. Each multiple of 512 bytes is a size class, with a
+// stack of recently freed blocks. Behind the stacks, all classes share slabs by best fit, so that a
+// class costs no memory of its own.
 class SmallPool {
  public:
-  Extent* take(Tiling& tiling, Bytes size) {
+  Extent* take_cached(Bytes size) {
     Extent*& top = stacks_[stack_of(size)];
-    if (Extent* block = top; block && block->size == size) {
-      top = block->link_next;
-      --cached_;
-      return block;
-    }
-    SmallBins& holes = holes_[policy::tier_of(size)];
-    Extent* hole = holes.best_fit(size);
-    return hole ? tiling.carve(holes, hole, 0_B, size) : nullptr;
+    Extent* block = top;
+    if (!block || block->size != size) return nullptr;
+    top = block->link_next;
+    --cached_;
+    return block;
   }
 
   // Returns false if the stacks have no place for it.
@@ -51,10 +47,6 @@ class SmallPool {
     }
   }
 
-  SmallBins& holes_of(const Extent* extent) {
-    return holes_[static_cast<const Slab*>(extent->span)->tier];
-  }
-
   // Returns the number of holes and cached blocks.
   std::size_t check_invariants(const Lane* lane) const {
     std::size_t cached = 0;
@@ -65,8 +57,10 @@ class SmallPool {
       }
     }
     SNUG_INVARIANT(cached == cached_);
-    return cached + holes_[0].check_invariants(lane) + holes_[1].check_invariants(lane);
+    return cached + holes.check_invariants(lane);
   }
+
+  SmallBins holes;  // in the slabs
 
  private:
   static constexpr unsigned kMostCached = 256;
@@ -79,7 +73,6 @@ class SmallPool {
 
   unsigned cached_ = 0;
   std::array<Extent*, 256> stacks_{};
-  std::array<SmallBins, 2> holes_;
 };
 
 }  // namespace snug

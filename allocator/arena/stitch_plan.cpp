@@ -1,6 +1,28 @@
 #include "arena/stitch_plan.h"
 
+#include <algorithm>
+#include <span>
+
 namespace snug {
+namespace {
+
+// Chunks that are adjacent at home.
+using Row = std::span<Chunk* const>;
+
+// A view of few long rows is the likeliest to be free again as a whole.
+std::vector<Row> rows_longest_first(const std::vector<Chunk*>& chunks) {
+  std::vector<Row> rows;
+  for (auto first = chunks.begin(), next = first; first != chunks.end(); first = next) {
+    while (++next != chunks.end() && next[-1]->end() == (*next)->home) {
+    }
+    rows.emplace_back(first, next);
+  }
+  std::ranges::stable_sort(rows, std::greater{},
+                           [](Row row) { return row.back()->end() - row.front()->home; });
+  return rows;
+}
+
+}  // namespace
 
 void StitchParts::add(Chunk* chunk, Address begin, Address end) {
   const bool from_start = begin == chunk->home;
@@ -41,9 +63,11 @@ StitchPlan StitchParts::plan(Bytes size) const {
   Bytes gathered = head.size;
   if (head.chunk) plan = {{head.chunk}, head.chunk->size - head.size};
   const Bytes largest_tail = tail_for(kUnlimited, head).size;
-  for (auto chunk = whole_.begin(); gathered + largest_tail < size; ++chunk) {
-    plan.chunks.push_back(*chunk);
-    gathered += (*chunk)->size;
+  for (const Row row : rows_longest_first(whole_)) {
+    for (auto chunk = row.begin(); chunk != row.end() && gathered + largest_tail < size; ++chunk) {
+      plan.chunks.push_back(*chunk);
+      gathered += (*chunk)->size;
+    }
   }
   if (gathered < size) plan.chunks.push_back(tail_for(size - gathered, head).chunk);
   return plan;

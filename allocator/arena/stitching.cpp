@@ -6,38 +6,51 @@
 namespace snug {
 namespace {
 
-// Bounds on the work of a miss, until the card is full.
+// Bounds the work of a miss, until the card is full.
 constexpr std::size_t kMostHolesSearched = 2048;
-constexpr int kMostViewsSearched = 256;
 
 }  // namespace
 
-Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool /*for_slab*/, Thrift thrift) {
-  const std::size_t most_holes = thrift == Thrift::kStrict ? SIZE_MAX : kMostHolesSearched;
-  const std::vector<Run> free = runs(&lane, most_holes);
-  for (const Run& run : free) {
-    if (run.size() >= size) return own(lane, claim(*run.span, run.begin, size));
-  }
-  const Room room = card_.room();
-  if (!stitches_) return grow_in_place(lane, size, room.available);
+Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thrift) {
+  const bool strict = thrift == Thrift::kStrict;
+  const auto gather = [&] {
+    std::vector<Run> free = runs(&lane, strict ? SIZE_MAX : kMostHolesSearched);
+    std::erase_if(free, [&](const Run& run) { return !strict && !suits(*run.span, size); });
+    return free;
+  };
+  const auto take_whole = [&](const std::vector<Run>& free) -> Extent* {
+    const auto run = std::ranges::find_if(free, [&](const Run& run) { return run.size() >= size; });
+    return run == free.end() ? nullptr : own(lane, claim(*run->span, run->begin, size));
+  };
+  std::vector<Run> free = gather();
+  if (Extent* block = take_whole(free)) return block;
 
-  StitchParts parts = parts_of(free);
+  const Room room = card_.room();
+  StitchParts parts = stitches_ ? parts_of(free) : StitchParts();
   const Bytes missing = round_up(excess(size, parts.capacity()), kPage);
-  const Bytes growth = round_up(size - free_at_front(lane), kPage);
+  const Bytes growth = round_up(excess(size, free_at(front_for(size), lane)), kPage);
   peak_live_ = std::max(peak_live_, card_.ledger.live_bytes() + size);
   const policy::Choice choice{growth, card_.ledger.reserved_bytes(), peak_live_, room,
                               views_->mappings_ever()};
-  if (growth <= missing || (thrift == Thrift::kEasy && policy::prefers_growth(choice))) {
-    if (Extent* block = grow_in_place(lane, size, room.available)) return block;
+  const bool in_place = growth <= missing || (!strict && policy::prefers_growth(choice));
+  if ((in_place || missing) && flush()) return acquire(lane, size, for_slab, thrift);
+  if (missing && !strict && size < smallest_huge_ && trade_coarse(lane, missing)) {
+    return acquire(lane, size, for_slab, thrift);
+  }
+  if (in_place) {
+    Extent* block = grow_in_place(lane, size, room.available);
+    if (block || !stitches_) return block;
   }
 
   if (missing) {
     if (!grow(lane, missing, size, room.available)) return nullptr;
-    if (Extent* block = take_large(lane, size)) return block;
-    parts = parts_of(runs(&lane, most_holes));
+    free = gather();
+    if (Extent* block = take_whole(free)) return block;
+    parts = parts_of(free);
     if (parts.capacity() < size) return nullptr;
   }
   const StitchPlan plan = parts.plan(size);
+  has_stitched_ = true;
   if (View* view = views_->create(plan.chunks)) return stitch(lane, *view, plan.offset, size);
   return grow_in_place(lane, size, card_.room().available);
 }
@@ -56,14 +69,14 @@ Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
   return std::max(Arena::largest_available(lane, room), is_large ? room + stitched : 0_B);
 }
 
+// The oldest view that serves is taken. A new view then changes no choice made before it was
+// needed, so a repeating step settles.
 Extent* VirtualArena::reuse_view(Lane& lane, Bytes size) {
-  const auto& views = views_->views();
-  auto view = std::ranges::lower_bound(views, size, {}, &View::size);
-  for (int left = kMostViewsSearched; view != views.end() && left > 0; ++view, --left) {
-    if (!(*view)->whole) continue;
-    if (const auto offset = find_in(**view, lane, size)) {
+  for (const auto& view : views_->views()) {
+    if (view->size < size || !view->whole) continue;
+    if (const auto offset = find_in(*view, lane, size)) {
       ++card_.ledger.rest.num_view_hits;
-      return stitch(lane, **view, *offset, size);
+      return stitch(lane, *view, *offset, size);
     }
   }
   return nullptr;
@@ -74,6 +87,7 @@ std::optional<Bytes> VirtualArena::find_in(const View& view, const Lane& lane, B
   Bytes begin;  // of the free bytes that reach up to the next stretch
   for (const View::Stretch& stretch : view.stretches) {
     const Address end = stretch.home + stretch.size;
+    if (!suits(*stretch.span, size)) break;
     const Extent* first = stretch.span->extent_at(stretch.home);
     const Address free_end =
         may_use(&lane, first) ? std::min(end, run_around(&lane, first).end) : stretch.home;

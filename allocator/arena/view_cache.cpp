@@ -54,8 +54,7 @@ View* ViewCache::create(const std::vector<Chunk*>& chunks) {
   mappings_ += chunks.size();
   mappings_ever_ += chunks.size();
   ++card_.ledger.rest.num_views_made;
-  const auto place = std::ranges::lower_bound(views_, view->size, {}, &View::size);
-  return views_.insert(place, std::move(view))->get();
+  return views_.emplace_back(std::move(view)).get();
 }
 
 void ViewCache::add_block(View& view, Extent* head) {
@@ -134,7 +133,6 @@ void ViewCache::grant(int device) {
 }
 
 void ViewCache::check_invariants() const {
-  SNUG_INVARIANT(std::ranges::is_sorted(views_, {}, &View::size));
   std::size_t mappings = 0;
   for (const auto& view : views_) {
     mappings += view->slots.size();

@@ -48,7 +48,7 @@ class ViewCache {
   ViewCache(const ViewCache&) = delete;
   ViewCache& operator=(const ViewCache&) = delete;
 
-  // Smallest first.
+  // Oldest first.
   const std::vector<std::unique_ptr<View>>& views() const { return views_; }
   std::size_t mappings_ever() const { return mappings_ever_; }
 

@@ -13,12 +13,17 @@ namespace {
 constexpr Bytes kAmpleAddresses = 1_GiB * 16384;
 std::atomic<std::size_t> process_addresses = 0;
 
+bool stitches(const Card& card, PoolId pool) { return card.options.stitching && pool == PoolId{}; }
+
 }  // namespace
 
 VirtualArena::VirtualArena(Card& card, PoolId pool)
-    : Arena(card, pool, SegmentKind::kHome),
-      stitches_(card.options.stitching && pool == PoolId{}),
-      views_(card) {}
+    : Arena(card, pool, SegmentKind::kHome,
+            stitches(card, pool) ? policy::kStitchedSlabs : policy::kWholeSlabs),
+      stitches_(stitches(card, pool)),
+      views_(card) {
+  if (stitches_ && card.fences.uses_events()) smallest_huge_ = policy::smallest_huge(card.total);
+}
 
 VirtualArena::~VirtualArena() {
   views_.reset();
@@ -32,25 +37,27 @@ VirtualArena::~VirtualArena() {
   }
 }
 
-Bytes VirtualArena::free_at_front(const Lane& lane) const {
-  if (!front_home_ || front_ == front_home_->base) return 0_B;
-  const Extent* last = front_home_->extent_at(front_ - 1_B);
-  return may_use(&lane, last) ? front_ - run_around(&lane, last).begin : 0_B;
+Bytes VirtualArena::free_at(const Front& front, const Lane& lane) const {
+  if (!front.home || front.next == front.home->base) return 0_B;
+  const Extent* last = front.home->extent_at(front.next - 1_B);
+  return may_use(&lane, last) ? front.next - run_around(&lane, last).begin : 0_B;
 }
 
 Extent* VirtualArena::grow_in_place(Lane& lane, Bytes size, Bytes available) {
-  const auto missing = [&] { return round_up(excess(size, free_at_front(lane)), kPage); };
+  Front& front = front_for(size);
+  const auto missing = [&] { return round_up(excess(size, free_at(front, lane)), kPage); };
   if (missing() > available) return nullptr;
-  if (missing() > front_end_ - front_ && !move_front(round_up(size, kPage))) return nullptr;
-  const Address begin = front_ - free_at_front(lane);
+  if (missing() > front.left() && !move(front, round_up(size, kPage))) return nullptr;
+  const Address begin = front.next - free_at(front, lane);
   if (!grow(lane, missing(), size, available)) return nullptr;
-  return own(lane, claim(*front_home_, begin, size));
+  return own(lane, claim(*front.home, begin, size));
 }
 
 bool VirtualArena::grow(Lane& lane, Bytes missing, Bytes request, Bytes available) {
+  Front& front = front_for(request);
   if (!missing) return true;
   if (missing > available) return false;
-  if (missing > front_end_ - front_ && !move_front(missing)) return false;
+  if (missing > front.left() && !move(front, missing)) return false;
 
   std::vector<Mapping> mappings;
   ScopeExit roll_back([&] {
@@ -58,44 +65,52 @@ bool VirtualArena::grow(Lane& lane, Bytes missing, Bytes request, Bytes availabl
   });
   const std::size_t spare = card_.mapper.spare();
   for (Bytes grown; grown < missing; grown += mappings.back().size) {
-    const policy::Growth growth{request, missing - grown, card_.ledger.reserved_bytes() + grown,
-                                available - grown, spare - std::min(spare, mappings.size())};
-    const Bytes size = std::min(policy::chunk_size(growth), front_end_ - front_ - grown);
+    const policy::Growth growth{request,
+                                missing - grown,
+                                card_.ledger.reserved_bytes() + grown,
+                                available - grown,
+                                spare - std::min(spare, mappings.size()),
+                                front.home->coarse};
+    const Bytes size = std::min(policy::chunk_size(growth), front.left() - grown);
     const auto handle = card_.driver.create(size);
     if (!handle) return false;
     mappings.push_back({*handle, size});
   }
-  if (!card_.mapper.map(front_, mappings)) return false;
+  if (!card_.mapper.map(front.next, mappings)) return false;
   roll_back.dismiss();
-  add_chunks(lane, mappings);
+  add_chunks(front, lane, mappings);
   return true;
 }
 
-void VirtualArena::add_chunks(Lane& lane, std::span<const Mapping> mappings) {
-  Home& home = *front_home_;
-  const Address begin = front_;
+void VirtualArena::add_chunks(Front& front, Lane& lane, std::span<const Mapping> mappings) {
+  Home& home = *front.home;
+  const Address begin = front.next;
   for (const auto [handle, size] : mappings) {
     const std::uint64_t id = next_serial();
-    Chunk* chunk = &chunks_.emplace(id, Chunk{&home, front_, size, handle, id}).first->second;
+    Chunk* chunk = &chunks_.emplace(id, Chunk{&home, front.next, size, handle, id}).first->second;
     home.chunks.resize(std::max(home.chunks.size(), (chunk->end() - home.base) / kPage));
-    std::fill_n(&home.chunk_at(front_), size / kPage, chunk);
-    front_ += size;
-    card_.reserve(pool(), false, plus(size));
+    std::fill_n(&home.chunk_at(front.next), size / kPage, chunk);
+    front.next += size;
+    card_.reserve(pool(), plus(size));
   }
-  reserved_ += front_ - begin;
-  card_.report(Event::Kind::kSegmentMap, begin, front_ - begin, lane.stream, pool());
+  const Bytes grown = front.next - begin;
+  reserved_ += grown;
+  if (home.coarse) reserved_with_coarse_ = reserved_;
+  card_.report(Event::Kind::kSegmentMap, begin, grown, lane.stream, pool());
 
-  home.index_through(front_);
+  home.index_through(front.next);
   Extent* extent = home.extent_at(begin);
   if (extent->address < begin) extent = tiling_.split(extent, begin - extent->address);
-  if (extent->end() > front_) tiling_.split(extent, front_ - begin);
+  if (extent->size > grown) tiling_.split(extent, grown);
   make_hole(lane, extent, Epoch{});
 }
 
 // To the widest gap if that holds `size`, or else to a new range.
-bool VirtualArena::move_front(Bytes size) {
+bool VirtualArena::move(Front& front, Bytes size) {
+  const bool coarse = &front == &fronts_[1];
   Extent* gap = nullptr;
   for (const auto& [base, region] : regions_) {
+    if (region->coarse != coarse) continue;
     for (Extent* extent = region->first; extent; extent = extent->next) {
       if (extent->is(State::kVacant) && (!gap || extent->size > gap->size)) gap = extent;
     }
@@ -112,11 +127,11 @@ bool VirtualArena::move_front(Bytes size) {
     process_addresses += range.count;
     gap = tiling_.make(*base, range, State::kVacant);
     regions_.emplace(*base, std::make_unique<Home>(gap, next_serial()));
+    gap->span->coarse = coarse;
   }
-  Home* previous = std::exchange(front_home_, static_cast<Home*>(gap->span));
-  front_ = gap->address;
-  front_end_ = gap->end();
-  if (previous) drop_if_empty(*previous);
+  const Front previous =
+      std::exchange(front, {static_cast<Home*>(gap->span), gap->address, gap->end()});
+  if (previous.home) drop_if_empty(*previous.home);
   return true;
 }
 
@@ -141,17 +156,38 @@ Bytes VirtualArena::retire_idle(Bytes wanted) {
   std::vector<Chunk*> idle = idle_chunks();
   Bytes retired;
   for (; !idle.empty() && retired < wanted; idle.pop_back()) {
-    Chunk* chunk = idle.back();
-    Extent* extent = claim(*chunk->span, chunk->home, chunk->size);
-    extent->state = State::kRetired;
-    extent->lane = nullptr;
-    retired += chunk->size;
-    views_->disown(*chunk);
-    card_.fences.afterwards([this, chunk] { release(*chunk); });
+    retired += idle.back()->size;
+    retire(idle.back());
   }
   views_->shrink(wanted == kUnlimited ? 0 : SIZE_MAX);
   if (idle.empty()) peak_live_ = 0_B;
   return retired;
+}
+
+void VirtualArena::retire(Chunk* chunk) {
+  Extent* extent = claim(*chunk->span, chunk->home, chunk->size);
+  extent->state = State::kRetired;
+  extent->lane = nullptr;
+  views_->disown(*chunk);
+  card_.fences.afterwards([this, chunk] { release(*chunk); });
+}
+
+// See Note [Coarse chunks]. Never waits, and returns whether the room is there already.
+bool VirtualArena::trade_coarse(const Lane& lane, Bytes missing) {
+  Fences& fences = card_.fences;
+  if (!fronts_[1].home || reserved_ + missing <= reserved_with_coarse_) return false;
+  if (fences.has_actions() || holds_lanes() || !card_.may_fence_for(lane.stream)) return false;
+  const Bytes wanted = policy::coarse_to_trade(missing, card_.total);
+  Bytes retired;
+  for (auto idle = idle_chunks(); !idle.empty() && retired < wanted; idle.pop_back()) {
+    if (!idle.back()->span->coarse) continue;
+    retired += idle.back()->size;
+    retire(idle.back());
+  }
+  if (!retired) return false;
+  views_->shrink(SIZE_MAX);
+  fences.hurry(fences.now());
+  return !fences.has_actions();
 }
 
 void VirtualArena::release(Chunk& chunk) {
@@ -160,7 +196,7 @@ void VirtualArena::release(Chunk& chunk) {
   views_->unmap_chunk(chunk);
   card_.mapper.unmap(chunk.home, chunk.size);
   card_.driver.release(chunk.handle);
-  card_.reserve(pool(), false, minus(chunk.size));
+  card_.reserve(pool(), minus(chunk.size));
   reserved_ -= chunk.size;
 
   Home& home = *static_cast<Home*>(chunk.span);
@@ -177,7 +213,8 @@ void VirtualArena::vacate(Extent* extent) {
 }
 
 void VirtualArena::drop_if_empty(Home& home) {
-  if (&home == front_home_ || !home.first->is(State::kVacant) || home.first->next) return;
+  if (&home == fronts_[home.coarse].home || !home.first->is(State::kVacant) || home.first->next)
+    return;
   card_.driver.unreserve(home.base, home.size);
   process_addresses -= home.size.count;
   tiling_.drop(home.first);
@@ -228,9 +265,11 @@ void VirtualArena::check_invariants() const {
     }
   }
   SNUG_INVARIANT(in_chunks == reserved_ && mapped == reserved_);
-  if (front_ == front_end_) return;
-  const Extent* ahead = front_home_->extent_at(front_);
-  SNUG_INVARIANT(ahead->is(State::kVacant) && ahead->end() >= front_end_);
+  for (const Front& front : fronts_) {
+    if (!front.left()) continue;
+    const Extent* ahead = front.home->extent_at(front.next);
+    SNUG_INVARIANT(ahead->is(State::kVacant) && ahead->end() >= front.end);
+  }
 }
 
 }  // namespace snug

@@ -56,11 +56,22 @@ class VirtualArena final : public Arena {
     }
   }
 
-  Bytes free_at_front(const Lane& lane) const;
+  // Where growth goes on.
+  struct Front {
+    Bytes left() const { return end - next; }
+    Home* home = nullptr;
+    Address next;
+    Address end;
+  };
+
+  Front& front_for(Bytes request) { return fronts_[request >= smallest_huge_]; }
+  Bytes free_at(const Front& front, const Lane& lane) const;
   Extent* grow_in_place(Lane& lane, Bytes size, Bytes available);
   bool grow(Lane& lane, Bytes missing, Bytes request, Bytes available);
-  bool move_front(Bytes size);
-  void add_chunks(Lane& lane, std::span<const Mapping> mappings);
+  bool move(Front& front, Bytes size);
+  void retire(Chunk* chunk);
+  bool trade_coarse(const Lane& lane, Bytes missing);
+  void add_chunks(Front& front, Lane& lane, std::span<const Mapping> mappings);
   std::vector<Chunk*> idle_chunks() const;
   void release(Chunk& chunk);
   void vacate(Extent* extent);
@@ -74,10 +85,8 @@ class VirtualArena final : public Arena {
   const bool stitches_;
   std::unordered_map<std::uint64_t, Chunk> chunks_;
   std::optional<ViewCache> views_;
-  // Growth goes on from `front_` to `front_end_`, within `front_home_`.
-  Home* front_home_ = nullptr;
-  Address front_;
-  Address front_end_;
+  std::array<Front, 2> fronts_;  // of ordinary and of coarse chunks
+  Bytes reserved_with_coarse_;   // after the last coarse growth
   Bytes peak_live_;
 };
 

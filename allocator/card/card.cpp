@@ -37,20 +37,11 @@ Room Card::room() {
           round_down(std::min(excess(free, headroom_), allowed), kPage)};
 }
 
-void Card::reserve(PoolId pool, bool small, std::int64_t bytes) {
-  change(ledger.rest.reserved_bytes, small, bytes);
-  if (pool != PoolId{}) change(ledger.rest.reserved_bytes_by_pool[pool], small, bytes);
+void Card::reserve(PoolId pool, std::int64_t bytes) {
+  change(ledger.rest.reserved_bytes.all, bytes);
+  if (pool != PoolId{}) change(ledger.rest.reserved_bytes_by_pool[pool].all, bytes);
   ++(bytes > 0 ? ledger.rest.num_device_alloc : ledger.rest.num_device_free);
   last_free_ = bytes > 0 ? excess(last_free_, Bytes(bytes)) : last_free_ + Bytes(-bytes);
-}
-
-void Card::turn_small(PoolId pool, std::int64_t bytes) {
-  const auto move = [&](SizedStat& stat) {
-    change(stat.large, -bytes);
-    change(stat.small, bytes);
-  };
-  move(ledger.rest.reserved_bytes);
-  if (pool != PoolId{}) move(ledger.rest.reserved_bytes_by_pool[pool]);
 }
 
 }  // namespace snug

@@ -41,10 +41,13 @@ class Card {
   // Bytes by which the last `room` or growth found the headroom short.
   Bytes crowding() const { return excess(headroom_, last_free_); }
 
+  // A capture that nobody announced shows on the stream, and a fence would break it.
+  bool may_fence_for(Stream stream) {
+    return fences.can_record() && !driver.is_capturing(stream.handle());
+  }
+
   // Accounts for device memory that was taken (positive) or given back.
-  void reserve(PoolId pool, bool small, std::int64_t bytes);
-  // Accounts for memory that became a slab (positive), or stopped being one.
-  void turn_small(PoolId pool, std::int64_t bytes);
+  void reserve(PoolId pool, std::int64_t bytes);
 
   void report(Event::Kind kind, Address address, Bytes size, Stream stream, PoolId pool,
               const Context& context = {}) const {

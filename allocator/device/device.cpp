@@ -129,33 +129,33 @@ Extent* Device::serve(const Request& request, Thrift thrift) {
     return block ? block : pool.segments->take_new(lane, size, size);
   }
   if (Extent* block = lane.arena->reuse(lane, size)) return block;
-  if (Extent* block = serve_from_rivals(request)) return block;
+  if (Extent* block = serve_from_rivals(request, thrift)) return block;
   const Bytes before = desk_.ledger.reserved_bytes();
   Extent* block = lane.arena->extend(lane, size, thrift);
   const Bytes reserved = desk_.ledger.reserved_bytes();
-  if (reserved > before && card_->crowding()) hand_back_below_ = reserved - reserved / 4;
+  if (reserved <= before) return block;
+  if (card_->crowding()) hand_back_below_ = reserved - reserved / 4;
+  sample_reserved();
   return block;
 }
 
 // Private pools keep each stream's memory apart, since fences say nothing about replays.
-Extent* Device::serve_from_rivals(const Request& request) {
+Extent* Device::serve_from_rivals(const Request& request, Thrift thrift) {
   const auto& [pool, lane, size] = request;
   Arena& arena = *lane.arena;
   Fences& fences = card_->fences;
   fences.poll();
-  if (pool.is_default() && arena.clear_passed(lane)) {
+  if (pool.is_default() && arena.clear_passed(lane, thrift)) {
     if (Extent* block = arena.reuse(lane, size)) return block;
   }
-  bool changed = arena.flush();
+  bool changed = thrift == Thrift::kStrict && arena.flush();
   if (pool.is_default()) {
-    const Epoch rivals = arena.last_rival_free(lane);
-    // A capture that nobody announced shows on the stream, and a fence would break it.
-    if (fences.can_record() && !fences.has_passed(rivals) &&
-        !card_->driver.is_capturing(lane.stream.handle())) {
+    const Epoch rivals = arena.last_rival_free(lane, thrift);
+    if (!fences.has_passed(rivals) && card_->may_fence_for(lane.stream)) {
       fences.hurry(rivals);
       if (!fences.has_passed(rivals) && arena.is_contended()) fence_credit_ = kFencesAhead;
     }
-    changed |= arena.clear_passed(lane);
+    changed |= arena.clear_passed(lane, thrift);
   }
   return changed ? arena.reuse(lane, size) : nullptr;
 }

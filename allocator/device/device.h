@@ -167,7 +167,7 @@ class Device {
   Extent* place(const Request& request);
   bool may_spill(const Request& request) const;
   Extent* serve(const Request& request, Thrift thrift);
-  Extent* serve_from_rivals(const Request& request);
+  Extent* serve_from_rivals(const Request& request, Thrift thrift);
   static Extent* claim_at(const Pool& pool, Address address, Bytes size, Stream stream);
   void* hand_out(Extent* block, Bytes requested, const Context& context);
   Notes& notes_of(Extent* block);
@@ -186,6 +186,7 @@ class Device {
   [[noreturn]] void fail(Bytes size, bool spillable, Bytes stitchable = 0_B);
   // Brings the statistics up to date.
   void refresh();
+  void sample_reserved();
 
   const int index_;
   Arena* fast_arena_ = nullptr;  // null while every request needs the slow path

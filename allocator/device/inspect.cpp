@@ -5,6 +5,22 @@
 
 namespace snug {
 
+// Reserved memory turns small or large as blocks come and go, too often to count as it does.
+void Device::sample_reserved() {
+  const auto split = [](SizedStat& stat, Bytes small) {
+    change(stat.small, plus(small) - stat.small.current);
+    change(stat.large, stat.all.current - plus(small) - stat.large.current);
+  };
+  Stats& stats = desk_.ledger.rest;
+  Bytes all = default_pool_.reserved_small();
+  for (auto& [id, stat] : stats.reserved_bytes_by_pool) {
+    const Bytes small = pools_.at(id).reserved_small();
+    split(stat, small);
+    all += small;
+  }
+  split(stats.reserved_bytes, all);
+}
+
 void Device::refresh() {
   if (!card_) return;
   advance_actions();
@@ -12,6 +28,8 @@ void Device::refresh() {
     pending_->poll();
   } catch (const DriverError&) {  // a broken context is when people most want to look
   }
+
+  sample_reserved();
 
   // Holes of plain segments change too often to count as they do.
   std::array<std::int64_t, 2> counts{};

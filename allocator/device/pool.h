@@ -27,6 +27,10 @@ struct Pool {
     if (segments) visit(static_cast<Arena&>(*segments));
   }
 
+  Bytes reserved_small() const {
+    return (homes ? homes->reserved_small() : 0_B) + (segments ? segments->reserved_small() : 0_B);
+  }
+
   bool is_default() const { return id == PoolId{}; }
   bool is_released() const { return !is_default() && references == 0; }
   // A replay bypasses the allocator, so even what a graph's pool has free must stay where it is.

@@ -59,6 +59,7 @@ void Device::release_pool(PoolId id) {
   const auto is_released = [](const auto& entry) { return entry.second.is_released(); };
   if (!card_ || card_->fences.capturing() || !std::ranges::all_of(pools_, is_released)) return;
   graphs_alive_ = false;
+  default_pool_.for_each_arena([](Arena& arena) { arena.release_lanes(); });
   if (default_pool_.homes) default_pool_.homes->views().unpin();
 }
 
@@ -89,12 +90,14 @@ void Device::begin_capture() {
   const QuietVisit visit(*this);
   open().fences.begin_capture();
   graphs_alive_ = true;
+  default_pool_.for_each_arena([](Arena& arena) { arena.hold_side_lanes(); });
   if (default_pool_.homes) default_pool_.homes->views().pin();
 }
 
 void Device::end_capture() {
   const QuietVisit visit(*this);
   open().fences.end_capture();
+  default_pool_.for_each_arena([](Arena& arena) { arena.hold_side_lanes(); });
 }
 
 Checkpoint Device::checkpoint(PoolId id) {

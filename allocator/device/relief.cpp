@@ -23,7 +23,7 @@ Extent* Device::serve_when_full(const Request& request) {
   };
   const auto rivals_hold_memory = [&] {
     return request.pool.is_default() &&
-           !fences.has_passed(request.lane.arena->last_rival_free(request.lane));
+           !fences.has_passed(request.lane.arena->last_rival_free(request.lane, Thrift::kStrict));
   };
   if (served()) return block;
   if (commons_.reclaimer) {

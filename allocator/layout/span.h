@@ -83,6 +83,7 @@ class Span {
   const Address base;
   const Bytes size;
   Extent* const first;
+  bool coarse = false;  // see Note [Coarse chunks]
 
  protected:
   std::size_t page_of(Address address) const { return (address - base) / kPage; }

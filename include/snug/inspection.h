@@ -45,7 +45,7 @@ struct Stats {
   SizedStat active;  // allocated, or freed and waiting on `record_stream`
   SizedStat active_bytes;
   SizedStat requested_bytes;
-  SizedStat reserved_bytes;  // physical device memory
+  SizedStat reserved_bytes;  // physical device memory; its small and large parts are sampled
   SizedStat segment;         // plain and supplied segments only
   SizedStat inactive_split;  // holes in such segments, sampled when statistics are read
   SizedStat inactive_split_bytes;
