@@ -169,7 +169,7 @@ class Arena {
     std::size_t operator()(Stream stream) const { return std::hash<void*>{}(stream.handle()); }
   };
 
-  static Bytes if_small(Bytes size) { return size <= kLargestSmall ? size : 0_B; }
+  Bytes if_small(Bytes size) const { return size <= largest_small_ ? size : 0_B; }
   static bool shares(const Lane& lane, Thrift thrift) {
     return !lane.held || thrift == Thrift::kStrict;
   }
@@ -192,12 +192,15 @@ class Arena {
   bool move_passed(Lane& from, Lane& to);
   // Slabs of a segment arena are whole segments, which snapshots must show as they were made.
   bool cuts_slabs() const { return kind_ == SegmentKind::kHome; }
+  bool is_small(const Extent& outer) const;
   void append_blocks(SegmentInfo& segment, const Extent& extent) const;
   SegmentInfo begin_segment(const Extent& extent) const;
 
   const PoolId pool_;
   const SegmentKind kind_;
   const policy::Slabs slabs_;
+  // Up to this size a block outside slabs counts as small, unless it lies in a large segment.
+  const Bytes largest_small_ = cuts_slabs() ? kLargestSmall : 0_B;
   Bytes small_;
   Lane* current_ = nullptr;
   Lane clear_;  // holes that any stream may use

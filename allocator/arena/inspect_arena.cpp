@@ -2,14 +2,11 @@
 #include "arena/arena.h"
 
 namespace snug {
-namespace {
 
-bool is_small(const Extent& outer) {
-  const bool is_block = outer.is(Extent::State::kBlock) || outer.is(Extent::State::kPending);
-  return outer.is(Extent::State::kSlab) || (is_block && outer.size <= kLargestSmall);
+bool Arena::is_small(const Extent& outer) const {
+  const bool is_block = outer.is(State::kBlock) || outer.is(State::kPending);
+  return outer.is(State::kSlab) || (is_block && if_small(outer.size));
 }
-
-}  // namespace
 
 void Arena::for_each_leaf(const std::function<void(const Extent&)>& visit) const {
   const auto open = [&](const Extent& extent) {
