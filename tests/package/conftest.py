@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
-# Each install compiles in a folder of another name. These let ccache see that the work is the same.
-SHARED_BUILDS = {"SKBUILD_BUILD_DIR": "build", "CCACHE_BASEDIR": "/"}
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +22,13 @@ def outside(tmp_path_factory):
 @pytest.fixture(scope="session")
 def call(outside):
     """Runs a command that must succeed in that folder, with only the settings named."""
+    building = {
+        "CMAKE_ARGS": "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON",  # Most users have no toolkit.
+        # Each install compiles in a folder of another name. These let ccache take them for one.
+        "TMPDIR": str(outside),
+        "CCACHE_BASEDIR": str(outside),
+        "SKBUILD_BUILD_DIR": "build",
+    }
 
     def call(*command, **settings):
         hidden = ("SNUG_", "PYTORCH_", "PYTHONPATH")
@@ -31,7 +36,7 @@ def call(outside):
         done = subprocess.run(
             list(map(str, command)),
             cwd=outside,
-            env=inherited | SHARED_BUILDS | {"TMPDIR": str(outside)} | settings,
+            env=inherited | building | settings,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
