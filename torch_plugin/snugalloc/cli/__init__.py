@@ -1,5 +1,6 @@
 """The `snug` command. Only the jobs that it starts import torch."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,6 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from snugalloc.snapshots.replay import ReplayError
     from snugalloc.snapshots.sources import printable
 
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `snug fit ... | head` is no error.
     arguments = parser().parse_args(argv)
     try:
         return int(import_module(f"{__name__}.{arguments.command}").main(arguments))
