@@ -157,11 +157,11 @@ double rejection_fraction() {
   return 1;
 }
 
-// In 2.11, `capture_end` throws before it closes the scope, and nothing releases the pool. Only the
-// filter's type, a lambda of that class, tells these scopes from those of other programs' captures.
+// Up to 2.12, `capture_end` throws before it closes the scope, and nothing releases the pool. Only
+// the filter's type, a lambda of that class, tells these scopes from other programs' captures.
 bool may_be_left_open(const std::function<bool(cudaStream_t)>& filter) {
   const std::string_view type = filter.target_type().name();
-  return !SNUG_TORCH_SINCE(12) && type.find("2at4cuda9CUDAGraph") != std::string_view::npos;
+  return !SNUG_TORCH_SINCE(13) && type.find("2at4cuda9CUDAGraph") != std::string_view::npos;
 }
 
 void set_creation_order([[maybe_unused]] caching::SegmentInfo& segment,

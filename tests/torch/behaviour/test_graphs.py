@@ -1,5 +1,6 @@
 import contextlib
 import ctypes
+import functools
 import gc
 import threading
 
@@ -37,6 +38,18 @@ def test_a_graph_keeps_its_memory_until_it_dies():
     del graph
     torch.cuda.empty_cache()
     assert torch.cuda.memory_reserved() < 64 * MiB
+
+
+def test_a_freed_workspace_that_a_graph_still_writes_stays_with_its_stream(side):
+    """PyTorch frees a stream's cuBLAS workspace when any one graph of that stream dies."""
+    workspace = block(32 * MiB, side)
+    address = workspace.data_ptr()
+    graph, _ = capture(functools.partial(touch, workspace), stream=side)
+    del workspace
+    torch.cuda.synchronize()
+    tensors = [block(30 * MiB) for _ in range(3)]
+    assert not any(overlap(tensor, address, 32 * MiB) for tensor in tensors)
+    graph.replay()
 
 
 def test_an_output_outlives_its_graph():
@@ -162,6 +175,8 @@ def raise_an_error():
     "failure", [raise_an_error, pytest.param(torch.cuda.synchronize, marks=pytest.mark.snug)]
 )
 def test_a_failed_capture_leaves_nothing_behind(failure):
+    if failure is torch.cuda.synchronize and torch.__version__.startswith("2.13."):
+        pytest.skip("this version keeps a reference to the pool of an invalidated capture")
     with torch.cuda.stream(torch.cuda.current_stream()), pytest.raises(RuntimeError):
         capture(lambda: (temporary(GiB), failure()))
     with contextlib.suppress(RuntimeError):  # CUDA reports the failure once more
@@ -190,7 +205,8 @@ def test_a_checkpoint_brings_back_its_tensors_after_the_pool_has_grown():
     stale = [tensor.untyped_storage()._cdata for tensor in later]
     torch._C._cuda_setCheckpointPoolState(0, state, stale, storages)
     assert torch._C._cuda_checkPoolLiveAllocations(0, pool, set(addresses))
-    assert torch.cuda.memory_allocated() == allocated
+    generator_state = 1024  # which 2.12 allocates for each graph
+    assert 0 <= torch.cuda.memory_allocated() - allocated <= generator_state
     assert all(torch._C._has_Standard_Deleter(storage) for storage in storages)
     del revived
     assert torch._C._cuda_checkPoolLiveAllocations(0, pool, set())
