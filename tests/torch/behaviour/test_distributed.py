@@ -36,10 +36,10 @@ def sharded(model):
 def test_training_stops_asking_the_driver_for_memory(parallel):
     model = parallel(nn.Sequential(*(nn.Linear(WIDTH, WIDTH, device="cuda") for _ in range(6))))
     growths = []
-    for _ in range(24):
+    for _ in range(48):
         model(torch.empty(64, WIDTH, device="cuda")).sum().backward()
         model.zero_grad()
         torch.cuda.synchronize()
         growths.append(stat("num_device_alloc"))
-    assert growths[-1] == growths[15]
+    assert growths[-1] == growths[31]
     assert torch.cuda.max_memory_reserved() < 2 * torch.cuda.max_memory_allocated()

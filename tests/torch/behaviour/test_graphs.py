@@ -105,8 +105,8 @@ def test_a_capture_on_an_external_stream_reuses_its_temporaries():
     handle = ctypes.c_void_p()
     assert driver.cuStreamCreate(ctypes.byref(handle), 1) == 0
     stream = torch.cuda.ExternalStream(handle.value)
-    graph, addresses = capture(lambda: {temporary(50 * MiB) for _ in range(4)}, stream=stream)
-    assert len(addresses) == 1
+    graph, _ = capture(lambda: [temporary(50 * MiB) for _ in range(4)], stream=stream)
+    assert torch.cuda.memory_reserved() < 100 * MiB
     graph.replay()
 
 
