@@ -230,7 +230,7 @@ void Device::complete(Extent* block, const Context* context) {
     notes->streams.clear();
     notes_.give(notes);
   }
-  block->lane->arena->give(block);
+  give(block);
 }
 
 void Device::after_large_free(Bytes size) {

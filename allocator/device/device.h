@@ -5,6 +5,7 @@
 
 #include "card/pending_frees.h"
 #include "device/pool.h"
+#include "device/splits.h"
 #include "layout/block_table.h"
 #include "sharing/imports.h"
 #include "sharing/share_handle.h"
@@ -60,7 +61,7 @@ class Device {
     if (block->notes || watching_frees_) [[unlikely]] {
       take_back(block, context);
     } else {
-      block->lane->arena->give(block);
+      give(block);
     }
     return size;
   }
@@ -144,8 +145,14 @@ class Device {
     block->requested = requested;
     block->born = desk_.ledger.bytes_ever();
     blocks_.insert(block);
+    splits_.count(*block, +1);
     desk_.ledger.allocated(block->size, requested);
     return block->address.pointer();
+  }
+
+  void give(Extent* block) {
+    splits_.count(*block, -1);
+    block->lane->arena->give(block);
   }
 
   template <class Each>
@@ -203,6 +210,7 @@ class Device {
   Pool default_pool_;
   std::map<PoolId, Pool> pools_;
   Recycler<Notes> notes_;
+  Splits splits_;
 
   bool graphs_alive_ = false;
   int fence_credit_ = 0;  // fences to record ahead of need

@@ -28,31 +28,8 @@ void Device::refresh() {
     pending_->poll();
   } catch (const DriverError&) {  // a broken context is when people most want to look
   }
-
   sample_reserved();
-
-  // Holes of plain segments change too often to count as they do.
-  std::array<std::int64_t, 2> counts{};
-  std::array<std::int64_t, 2> bytes{};
-  for_each_arena([&](const Arena& arena) {
-    if (arena.kind() != SegmentKind::kPlain && arena.kind() != SegmentKind::kSupplied) return;
-    std::vector<SegmentInfo> segments;
-    arena.append_segments(segments);
-    for (const SegmentInfo& segment : segments) {
-      for (const BlockInfo& block : segment.blocks) {
-        if (block.state != BlockState::kFree || block.size == segment.size) continue;
-        ++counts[segment.small];
-        bytes[segment.small] += plus(Bytes(block.size));
-      }
-    }
-  });
-  const auto set = [](SizedStat& stat, std::array<std::int64_t, 2> now) {
-    change(stat.all, now[0] + now[1] - stat.all.current);
-    change(stat.large, now[0] - stat.large.current);
-    change(stat.small, now[1] - stat.small.current);
-  };
-  set(desk_.ledger.rest.inactive_split, counts);
-  set(desk_.ledger.rest.inactive_split_bytes, bytes);
+  splits_.sample(desk_.ledger.rest);
 }
 
 Stats Device::stats() {

@@ -83,7 +83,8 @@ class Span {
   const Address base;
   const Bytes size;
   Extent* const first;
-  bool coarse = false;  // see Note [Coarse chunks]
+  bool coarse = false;     // see Note [Coarse chunks]
+  std::size_t blocks = 0;  // counted only by `Splits`
 
  protected:
   std::size_t page_of(Address address) const { return (address - base) / kPage; }
