@@ -54,6 +54,41 @@ TEST_F(Basics, HolesAreStitchedWithoutMovingOrGrowing) {
   EXPECT_EQ(snug->stats(0).num_view_hits, 1);
 }
 
+TEST_F(Basics, ARepeatingStepOnATightCardStopsMapping) {
+  const auto step = [&] {
+    std::vector<void*> saved;
+    for (std::size_t layer = 0; layer < 12; ++layer) {
+      void* scratch = make((30 + 5 * layer) * kMiB + 512);
+      saved.push_back(make((70 - layer) * kMiB + 1024));
+      saved.push_back(make(3000 * (layer + 1)));
+      snug->deallocate(scratch);
+    }
+    for (std::size_t i = 0; i < saved.size(); i += 4) snug->deallocate(std::exchange(saved[i], {}));
+    saved.push_back(make(560 * kMiB));
+    free_all(saved);
+  };
+  for (int i = 0; i < 20; ++i) step();
+  EXPECT_GT(snug->stats(0).num_views_made, 0);
+  snug_sim_reset_counters();
+  for (int i = 0; i < 20; ++i) step();
+  EXPECT_EQ(counter("driver_us"), 0);
+}
+
+TEST_F(Basics, AHugeBlockTakesFewChunksAndItsMemoryServesSmallOnesLater) {
+  boot("card:" + std::to_string(16 * kGiB));
+  for (int round = 0; round < 3; ++round) {
+    snug_sim_reset_counters();
+    snug->deallocate(make(12 * kGiB));
+    EXPECT_LT(counter("creates"), 12 * kGiB / (32 * kMiB));
+    const std::vector<void*> blocks = fill(24 * kMiB, 10 * kGiB);
+    snug_sim_drain();
+    snug->stats(0);
+    EXPECT_LT(reserved(), 15 * kGiB);
+    free_all(blocks);
+  }
+  EXPECT_EQ(fill(64 * kMiB).size(), 16 * kGiB / (64 * kMiB));
+}
+
 TEST_F(Basics, WithoutStitchingIdleChunksAreExchanged) {
   boot("", "stitching:off");
   fragment();

@@ -50,6 +50,32 @@ TEST_F(Pools, AGraphKeepsTheViewOfItsInputMapped) {
   EXPECT_EQ(snug_sim_translate(0, bits(input), kCard / 2, nullptr, 0), 0);
 }
 
+TEST_F(Pools, WhileAGraphLivesASideStreamsFreedBlockMovesOnlyOnAFullCard) {
+  const Stream stream = new_stream();
+  void* workspace = make(kCard / 4, stream);
+  capture(stream, [&] { write(workspace, kCard / 4, stream); });
+  snug->deallocate(workspace);
+  snug_sim_configure("lag:0");
+  snug_sim_drain();
+  void* block = make(kCard / 4);
+  replay(stream);
+  read(block, kCard / 4);
+  MODEL_CUDA(cuCtxSynchronize());
+  make(kCard * 5 / 8);
+}
+
+TEST_F(Pools, OnceTheGraphsAreGoneSideStreamsShareAgain) {
+  const Stream stream = new_stream();
+  void* workspace = make(kCard / 4, stream);
+  capture(stream, [&] { write(workspace, kCard / 4, stream); });
+  snug->deallocate(workspace);
+  snug->release_pool(0, kPool);
+  snug_sim_configure("lag:0");
+  snug_sim_drain();
+  make(kCard / 4);
+  EXPECT_LT(reserved(), kCard / 2);
+}
+
 TEST_F(Pools, NothingIsFencedPolledOrUnmappedDuringACapture) {
   const Stream stream = new_stream();
   void* recorded = make(8 * kMiB);

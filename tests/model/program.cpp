@@ -165,6 +165,7 @@ bool Program::allocate(const Op& op, const Placement& placement) {
   if (block.address) return false;
   if (void* address = world_.allocate(op.bytes, stream_of(op), placement)) {
     block = adopt(address, op.bytes, stream_of(op));
+    if (op.bytes >= std::max(scenario_.card / 2, 4 * kGiB)) ++tally_["huge blocks"];
   }
   return true;
 }
