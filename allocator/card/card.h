@@ -38,6 +38,8 @@ class Card {
   Bytes limit() const {
     return std::min(desk.limit, options.limit ? Bytes(*options.limit) : kUnlimited);
   }
+  // A cap that was lowered, or is no whole number of pages, can lie below what is reserved.
+  Bytes overdrawn() const { return excess(ledger.reserved_bytes(), round_down(limit(), kPage)); }
   // Bytes by which the last `room` or growth found the headroom short.
   Bytes crowding() const { return excess(headroom_, last_free_); }
 

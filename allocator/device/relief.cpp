@@ -72,9 +72,7 @@ Extent* Device::borrow(const Request& request) {
 
 void Device::retire_for(const Request& request) {
   Arena* const own = request.lane.arena;
-  // A cap that was lowered, or is no whole number of pages, can lie below what is reserved.
-  const Bytes overdrawn = excess(desk_.ledger.reserved_bytes(), round_down(card_->limit(), kPage));
-  const Bytes wanted = round_up(request.size, kPage) + overdrawn;
+  const Bytes wanted = round_up(request.size, kPage) + card_->overdrawn();
   Bytes retired;
   const auto retire = [&](const Pool& pool) {
     pool.for_each_arena([&](Arena& arena) {
@@ -161,7 +159,8 @@ void Device::set_limit(Bytes limit) {
 Bytes Device::largest_available(Stream stream) {
   const Visit visit(*this);
   Arena& arena = default_pool_.arena(open(), false);
-  return arena.largest_available(arena.lane_for(stream), card_->room().available);
+  const Bytes largest = arena.largest_available(arena.lane_for(stream), card_->room().available);
+  return excess(largest, card_->overdrawn());  // chunks given up on the way would not come back
 }
 
 }  // namespace snug
