@@ -10,9 +10,11 @@ std::string verdict_of(const Diagnosis& why) {
   const std::string amount = format_size(why.amount);
   switch (why.verdict) {
     case Verdict::kLiveTensors:
-      return "live tensors exceed the card by at least " + amount +
-             ", and no allocator can fit them. Use a smaller batch, activation checkpointing or "
-             "lower precision.";
+      return (why.amount ? "live tensors exceed the card by at least " + amount +
+                               ", and no allocator can fit them."
+                         : "live tensors and this request all but fill the card, and what is left "
+                           "is too little or too scattered.") +
+             " Use a smaller batch, activation checkpointing or lower precision.";
     case Verdict::kHugeRequest:
       return "this one request is larger than the card by " + amount +
              ". Check the shapes at the failing line, or compute the result in parts.";
@@ -21,8 +23,9 @@ std::string verdict_of(const Diagnosis& why) {
              " or more, which looks like a leak. Look for outputs or losses that are kept without "
              ".detach(), .item() or .cpu().";
     case Verdict::kLimit:
-      return "your own cap of " + format_size(why.limit) + " was hit; it is short by at least " +
-             amount + ". Raise the limit option or the per-process memory fraction.";
+      return "your own cap of " + format_size(why.limit) + " was hit" +
+             (why.amount ? "; it is short by at least " + amount : "") +
+             ". Raise the limit option or the per-process memory fraction.";
     case Verdict::kOutside:
       return "another process or library holds " + amount +
              " of the card. See nvidia-smi for who, and stop it or choose another GPU.";

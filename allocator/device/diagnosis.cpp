@@ -74,9 +74,9 @@ std::pair<Verdict, Bytes> Diagnoser::judge(Bytes free, Bytes outside) const {
   if (allowed == usable && crowded_out) return {Verdict::kOutside, outside};
   if (const Bytes growth = leaked()) return {Verdict::kLeak, growth};
   if (allowed < usable && needed <= usable) {
-    return {Verdict::kLimit, std::max(excess(needed, allowed), kGrain)};
+    return {Verdict::kLimit, excess(needed, allowed)};
   }
-  return {Verdict::kLiveTensors, std::max(excess(needed, usable), kGrain)};
+  return {Verdict::kLiveTensors, excess(needed, usable)};
 }
 
 Diagnosis Diagnoser::conclude(const HostBudget& host, bool may_spill) {

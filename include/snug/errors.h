@@ -27,7 +27,7 @@ struct SNUG_API DriverError : Error {
 };
 
 enum class Verdict {
-  kLiveTensors,    // live blocks and the request exceed the card by `amount`
+  kLiveTensors,    // live blocks and the request exceed the card by `amount`, or all but fill it
   kHugeRequest,    // the request alone exceeds the card by `amount`
   kLeak,           // live memory grew by `amount`, step after step
   kLimit,          // the user's cap is short by `amount`

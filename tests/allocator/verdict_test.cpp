@@ -89,7 +89,7 @@ TEST_F(Verdicts, Fragmentation) {
 TEST_F(Verdicts, HolesThatCouldBeStitchedAreNoFragmentation) {
   make(512);
   snug->deallocate(make(kCard / 2));
-  expect(Verdict::kLiveTensors, kCard - 1024, "smaller batch");
+  expect(Verdict::kLiveTensors, kCard - 1024, "all but fill the card");
 }
 
 TEST_F(Verdicts, Refused) {
