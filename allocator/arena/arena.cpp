@@ -48,8 +48,11 @@ Lane& Arena::switch_lane(Stream stream) {
 void Arena::pool_holes(Lane& lane) {
   const Bytes clock = card_.ledger.bytes_ever();
   Fences& fences = card_.fences;
-  if (clock < next_lull_ || !policy::is_lull(card_.ledger.live_bytes(), reserved_)) return;
+  const Bytes live = card_.ledger.live_bytes();
+  trough_ = std::exchange(trough_at_, reserved_) == reserved_ ? std::min(trough_, live) : live;
+  if (clock < next_lull_ || !policy::is_lull(live, trough_, reserved_)) return;
   if (!card_.may_fence_for(lane.stream)) return;
+  card_.collect_frees();
   const Epoch now = fences.now();
   fences.hurry(now);
   // A busy device would only be polled in vain.
@@ -78,7 +81,7 @@ Extent* Arena::reuse_large(Lane& lane, Bytes size) {
     });
     if (best.span) return own(lane, claim(*best.span, best.begin, size));
   }
-  return reuse_view(lane, size);
+  return reuse_view(lane, size, Thrift::kEasy);
 }
 
 Extent* Arena::extend(Lane& lane, Bytes size, Thrift thrift) {

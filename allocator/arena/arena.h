@@ -108,7 +108,7 @@ class Arena {
 
   // `for_slab` tells a slab's carrier from a block of the same size.
   virtual Extent* acquire(Lane& lane, Bytes size, bool for_slab, Thrift thrift) = 0;
-  virtual Extent* reuse_view(Lane& /*lane*/, Bytes /*size*/) { return nullptr; }
+  virtual Extent* reuse_view(Lane& /*lane*/, Bytes /*size*/, Thrift /*thrift*/) { return nullptr; }
   virtual void unstitch(Extent* /*head*/) {}
   virtual void for_each_head(const std::function<void(const Extent&)>& /*visit*/) const {}
 
@@ -207,6 +207,8 @@ class Arena {
   std::unordered_map<Stream, std::unique_ptr<Lane>, StreamHash> lanes_;
   std::size_t lanes_before_pruning_ = 0;
   std::int64_t contended_until_ = 0;
+  Bytes trough_;     // the least live at a change of stream,
+  Bytes trough_at_;  // since this much was reserved
   Bytes next_lull_;  // on the clock of `Ledger::bytes_ever`
   Epoch cleared_{};
   std::unordered_map<const Slab*, std::unique_ptr<Slab>> cut_slabs_;

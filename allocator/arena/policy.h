@@ -82,7 +82,9 @@ inline bool prefers_growth(const Choice& choice) {
 
 // Streams that take turns leave holes wherever they happen to, and the next turn then needs new
 // views. Pooling the holes at a change of stream, when little is live, starts each turn alike.
-constexpr bool is_lull(Bytes live, Bytes reserved) { return live < reserved / 2; }
+constexpr bool is_lull(Bytes live, Bytes trough, Bytes reserved) {
+  return live < (trough + reserved) / 2;
+}
 constexpr Bytes kAllocatedBetweenLulls = 64_MiB;
 
 }  // namespace snug::policy

@@ -24,12 +24,14 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
   };
   std::vector<Run> free = gather();
   if (Extent* block = take_whole(free)) return block;
+  if (Extent* block = strict ? reuse_view(lane, size, thrift) : nullptr) return block;
 
   const Room room = card_.room();
   StitchParts parts = stitches_ ? parts_of(free) : StitchParts();
   const Bytes missing = round_up(excess(size, parts.capacity()), kPage);
   const Bytes growth = round_up(excess(size, free_at(front_for(size), lane)), kPage);
-  peak_live_ = std::max(peak_live_, card_.ledger.live_bytes() + size);
+  peak_live_ =
+      std::max(peak_live_, card_.ledger.live_bytes() + card_.ledger.pending_bytes() + size);
   const policy::Choice choice{growth, card_.ledger.reserved_bytes(), peak_live_, room,
                               views_->mappings_ever()};
   const bool in_place = growth <= missing || (!strict && policy::prefers_growth(choice));
@@ -71,9 +73,10 @@ Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
 
 // The oldest view that serves is taken. A new view then changes no choice made before it was
 // needed, so a repeating step settles.
-Extent* VirtualArena::reuse_view(Lane& lane, Bytes size) {
+Extent* VirtualArena::reuse_view(Lane& lane, Bytes size, Thrift thrift) {
   for (const auto& view : views_->views()) {
     if (view->size < size || !view->whole) continue;
+    if (view->coarse && size < smallest_huge_ && thrift == Thrift::kEasy) continue;
     if (const auto offset = find_in(*view, lane, size)) {
       ++card_.ledger.rest.num_view_hits;
       return stitch(lane, *view, *offset, size);
@@ -87,7 +90,6 @@ std::optional<Bytes> VirtualArena::find_in(const View& view, const Lane& lane, B
   Bytes begin;  // of the free bytes that reach up to the next stretch
   for (const View::Stretch& stretch : view.stretches) {
     const Address end = stretch.home + stretch.size;
-    if (!suits(*stretch.span, size)) break;
     const Extent* first = stretch.span->extent_at(stretch.home);
     const Address free_end =
         may_use(&lane, first) ? std::min(end, run_around(&lane, first).end) : stretch.home;

@@ -36,6 +36,7 @@ View* ViewCache::create(const std::vector<Chunk*>& chunks) {
     stretches.back().size += chunk->size;
     view->slots.push_back({chunk, view->size});
     view->size += chunk->size;
+    view->coarse |= chunk->span->coarse;
     mappings.push_back({chunk->handle, chunk->size});
   }
 

@@ -36,6 +36,7 @@ struct View {
   std::vector<Extent*> heads;  // the blocks that live in it
   std::uint64_t last_used = 0;
   bool whole = true;    // no chunk of it has been retired
+  bool coarse = false;  // some chunk of it is; see Note [Coarse chunks]
   bool pinned = false;  // a graph may hold its addresses
 };
 

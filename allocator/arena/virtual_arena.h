@@ -42,7 +42,7 @@ class VirtualArena final : public Arena {
   };
 
   Extent* acquire(Lane& lane, Bytes size, bool for_slab, Thrift thrift) override;
-  Extent* reuse_view(Lane& lane, Bytes size) override;
+  Extent* reuse_view(Lane& lane, Bytes size, Thrift thrift) override;
   void unstitch(Extent* head) override;
   void for_each_head(const std::function<void(const Extent&)>& visit) const override;
 

@@ -62,6 +62,7 @@ class Card {
   Driver driver;
   Fences fences;
   Mapper mapper;
+  std::function<void()> collect_frees;  // polls those that wait on other streams
   const Bytes total;
   const bool has_virtual_memory;
 

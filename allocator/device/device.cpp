@@ -38,6 +38,7 @@ Card& Device::open() {
     desk_.ledger.pending(-1, block->size, block->requested);
     complete(block, nullptr);
   });
+  card.collect_frees = [this] { pending_->poll(); };
   imports_.emplace(card);
   return card;
 }
@@ -130,6 +131,7 @@ Extent* Device::serve(const Request& request, Thrift thrift) {
   }
   if (Extent* block = lane.arena->reuse(lane, size)) return block;
   if (Extent* block = serve_from_rivals(request, thrift)) return block;
+  if (Extent* block = thrift == Thrift::kEasy ? await_reuse(request) : nullptr) return block;
   const Bytes before = desk_.ledger.reserved_bytes();
   Extent* block = lane.arena->extend(lane, size, thrift);
   const Bytes reserved = desk_.ledger.reserved_bytes();

@@ -183,6 +183,7 @@ class Device {
   void after_large_free(Bytes size);
   void report(Event::Kind kind, const Extent& block, const Context* context);
 
+  Extent* await_reuse(const Request& request);
   Extent* serve_when_full(const Request& request);
   bool is_hopeless(Bytes size);
   Extent* borrow(const Request& request);

@@ -12,6 +12,28 @@ constexpr int kMostHandBacks = 3;
 
 }  // namespace
 
+// A host that runs ahead of the device fills the card with frees that have yet to complete, and
+// PyTorch would now wait for them all. Stitching the scraps between them instead would need new
+// views for ever, since no two steps leave the same scraps.
+Extent* Device::await_reuse(const Request& request) {
+  const auto& [pool, lane, size] = request;
+  Arena& arena = *lane.arena;
+  Fences& fences = card_->fences;
+  const auto rivals = [&] { return arena.last_rival_free(request.lane, Thrift::kEasy); };
+  if (!pool.is_default() || (pending_->empty() && fences.has_passed(rivals()))) return nullptr;
+  if (size <= card_->room().spare || !card_->may_fence_for(lane.stream)) return nullptr;
+
+  for (std::size_t left = pending_->waits(); left > 0 && pending_->wait_for_oldest(); --left) {
+    if (Extent* block = arena.reuse(lane, size)) return block;
+  }
+  for (const Epoch last = rivals(); !fences.has_passed(last) && !fences.capturing();) {
+    fences.wait_for_oldest();
+    arena.clear_passed(lane, Thrift::kEasy);
+    if (Extent* block = arena.reuse(lane, size)) return block;
+  }
+  return nullptr;
+}
+
 // From the cheapest remedy to the dearest.
 Extent* Device::serve_when_full(const Request& request) {
   Fences& fences = card_->fences;
