@@ -34,7 +34,7 @@ class Allocator:
 
     def libtorch_environment(self, card: int | None = ROOMY_CARD) -> dict[str, str]:
         """The same for a timed C++ program, which has no `import torch` to load the plugin."""
-        environment = self.environment(card, judge="off")
+        environment = self.environment(card, judge="off", host_memory=ROOMY_CARD)
         if self.kind == "snug":
             preloaded = filter(None, [environment.get("LD_PRELOAD"), str(_layout.PLUGIN)])
             environment["LD_PRELOAD"] = os.pathsep.join(preloaded)

@@ -24,7 +24,8 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
   };
   std::vector<Run> free = gather();
   if (Extent* block = take_whole(free)) return block;
-  if (Extent* block = strict ? reuse_view(lane, size, thrift) : nullptr) return block;
+  // Again, since slabs may have gone or coarse chunks have opened.
+  if (Extent* block = reuse_view(lane, size, thrift)) return block;
 
   const Room room = card_.room();
   StitchParts parts = stitches_ ? parts_of(free) : StitchParts();
