@@ -187,7 +187,7 @@ def report_speed(
     ours = geometric_mean(time[SNUG.title] for time in times.values())
     theirs = geometric_mean(min(t[DEFAULT.title], t[EXPANDABLE.title]) for t in times.values())
     report.target(
-        "An allocate and a free at least 4x faster than the faster of PyTorch's two (geometric mean)",
+        "A pair at least 4x faster than with the faster of PyTorch's two (geometric mean)",
         f"{theirs / ours:.1f}x: {ours:.0f} against {theirs:.0f} ns",
         theirs >= 4 * ours,
     )

@@ -98,7 +98,7 @@ def report_spill(report: Report, replayer: Replayer, jobs: Sequence[Oversized]) 
         product(jobs, (OVERFLOW, LEARNING)),
     )
     table = report.table(
-        "Spill: placed on the host from the third step on, and the most held there, MiB (simulated)",
+        "Spill: placed on the host from the third step on, and the most held, MiB (simulated)",
         ["Trace", "Card", "Live", "Placed: overflow", "learning", "Held: overflow", "learning"],
     )
     shares = []

@@ -86,7 +86,8 @@ class Store:
 
     def repeated(self, trace: Trace, times: int) -> Trace:
         """The whole trace as one step that ends with nothing live, `times` over."""
-        lines, live = [], {}
+        lines = []
+        live: dict[str, None] = {}  # an ordered set
         for line in trace.path.read_text().splitlines():
             if line.startswith("a"):
                 live[line.split()[1]] = None

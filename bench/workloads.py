@@ -74,7 +74,7 @@ def experts() -> Iterator[None]:
 
 
 def generation() -> Iterator[None]:
-    """One step is a batch of prompts and their answers. The key and value caches grow by copying."""
+    """One step is a batch of prompts and their answers. The caches grow by copying."""
     model = LanguageModel(layers=16, width=2048).bfloat16().requires_grad_(False)
     while True:
         tokens = _tokens(random.randint(4, 40), random.randint(200, LONGEST))

@@ -6,15 +6,17 @@
 namespace snug {
 namespace {
 
-// Bounds the work of a miss, until the card is full.
-constexpr std::size_t kMostHolesSearched = 2048;
+// Bounds the work of a miss, until the card is full. A small request needs few pieces.
+std::size_t holes_to_search(Bytes size) {
+  return std::clamp<std::size_t>(size / 256_KiB, 64, 2048);
+}
 
 }  // namespace
 
 Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thrift) {
   const bool strict = thrift == Thrift::kStrict;
   const auto gather = [&] {
-    std::vector<Run> free = runs(&lane, strict ? SIZE_MAX : kMostHolesSearched);
+    std::vector<Run> free = runs(&lane, strict ? SIZE_MAX : holes_to_search(size));
     std::erase_if(free, [&](const Run& run) { return !strict && !suits(*run.span, size); });
     return free;
   };
@@ -24,8 +26,7 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
   };
   std::vector<Run> free = gather();
   if (Extent* block = take_whole(free)) return block;
-  // Again, since slabs may have gone or coarse chunks have opened.
-  if (Extent* block = reuse_view(lane, size, thrift)) return block;
+  if (Extent* block = strict ? reuse_view(lane, size, thrift) : nullptr) return block;
 
   const Room room = card_.room();
   StitchParts parts = stitches_ ? parts_of(free) : StitchParts();
@@ -36,7 +37,10 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
   const policy::Choice choice{growth, card_.ledger.reserved_bytes(), peak_live_, room,
                               views_->mappings_ever()};
   const bool in_place = growth <= missing || (!strict && policy::prefers_growth(choice));
-  if ((in_place || missing) && flush()) return acquire(lane, size, for_slab, thrift);
+  if ((in_place || missing) && flush()) {
+    Extent* block = reuse_view(lane, size, thrift);
+    return block ? block : acquire(lane, size, for_slab, thrift);
+  }
   if (missing && !strict && size < smallest_huge_ && trade_coarse(lane, missing)) {
     return acquire(lane, size, for_slab, thrift);
   }
@@ -67,7 +71,8 @@ StitchParts VirtualArena::parts_of(const std::vector<Run>& runs) {
 }
 
 Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
-  const Bytes stitched = stitches_ ? parts_of(runs(&lane, kMostHolesSearched)).capacity() : 0_B;
+  const Bytes stitched =
+      stitches_ ? parts_of(runs(&lane, holes_to_search(kUnlimited))).capacity() : 0_B;
   const bool is_large = room + stitched > kLargestSmall;  // small blocks are never stitched
   return std::max(Arena::largest_available(lane, room), is_large ? room + stitched : 0_B);
 }

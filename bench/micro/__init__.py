@@ -83,8 +83,9 @@ def measure(programs: Iterable[Program]) -> Timings:
             prefix, case = run["name"].split("/")[:2]
             cases = timings[prefix if prefix in INTERFACES else "api"]
             best = cases[case].get(title, Timing())
-            # Processor time would leave out a thread's sleep on a lock.
-            mean = run["real_time" if run["threads"] > 1 else "cpu_time"]
+            # Processor time leaves out a thread's sleep on a lock, and real time is too short when
+            # threads take turns on few cores.
+            mean = max(run["cpu_time"], run["real_time"] if run["threads"] > 1 else 0)
             cases[case][title] = Timing(min(best.mean, mean), min(best.tail, run["p999_ns"]))
     return timings
 
@@ -119,9 +120,10 @@ def judge(report: Report, timings: Timings) -> None:
         if all(allocator.title in row for allocator in COMPARED)
     }
     slower = [name for name, gain in gains.items() if gain < 1]
+    least, most = min(gains.values()), max(gains.values())
     report.target(
         "No case is slower than the faster of PyTorch's two",
-        f"{min(gains.values()):.2f}x to {max(gains.values()):.1f}x their speed in {len(gains)} cases"
+        f"{least:.2f}x to {most:.1f}x their speed in {len(gains)} cases"
         + (f"; slower in {', '.join(slower)}" if slower else ""),
         not slower,
     )
