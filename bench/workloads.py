@@ -177,7 +177,7 @@ def sharded_prefetch() -> Iterator[None]:
 
 def _trace_lines() -> Iterator[str]:
     allocations = 0
-    for event in torch.cuda.memory._snapshot()["device_traces"][0]:  # type: ignore[no-untyped-call]
+    for event in torch.cuda.memory._snapshot()["device_traces"][0]:
         if event["action"] == "alloc":
             yield f"a {event['addr']} {event['size']} {event['stream']}\n"
             allocations += 1
