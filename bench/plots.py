@@ -45,7 +45,7 @@ def _save(figure: Figure, path: Path) -> None:
 def _logarithmic(axes: Axes, name: str) -> None:
     axes.set(**{f"{name}scale": "log"})
     axis = axes.xaxis if name == "x" else axes.yaxis
-    axis.set_major_formatter("{x:,.0f}")
+    axis.set_major_formatter(lambda x, _: f"{x / 1000:,.0f}k" if x >= 10000 else f"{x:,.0f}")
     axis.set_minor_formatter("")
 
 
