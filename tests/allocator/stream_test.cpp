@@ -64,6 +64,27 @@ TEST_F(Streams, AStalledStreamHoldsUpOnlyItsOwnRecordedBlocks) {
   EXPECT_EQ(counter("blocked_waits"), 1);
 }
 
+TEST_F(Streams, AStepThatRunsAheadOfTheDeviceOnAFullCardStopsStitching) {
+  boot("lag:60,lag_seed:1");
+  const Stream gatherer = new_stream();
+  make(300 * kMiB);
+  const auto step = [&] {
+    for (std::size_t layer = 0; layer < 12; ++layer) {
+      const std::size_t size = (90 + layer % 3 * 17) * kMiB + 512;
+      void* weights = make(size, gatherer);
+      order_after(kMain, gatherer);
+      snug->record_stream(weights, kMain);
+      void* activations = make((41 + layer % 4 * 9) * kMiB + 512);
+      read(weights, size);
+      free_all({weights, activations});
+    }
+  };
+  for (int i = 0; i < 100; ++i) step();
+  snug->reset_accumulated_stats(0);
+  for (int i = 0; i < 100; ++i) step();
+  EXPECT_EQ(snug->stats(0).num_views_made, 0);
+}
+
 TEST_F(Streams, OtherThreadsGoOnWhileOneWaitsForMemory) {
   const Stream stalled = new_stream();
   void* own = make(kCard / 4);
