@@ -31,9 +31,20 @@ def test_unset_it_loads_one_small_module_and_no_library(run_python):
         with snugalloc.plain_segments():
             assert not snugalloc.is_active()
         with pytest.raises(RuntimeError, match="snugalloc is off"):
-            snugalloc.stats(0)
+            snugalloc.stats()
+        assert not torch.cuda.is_initialized()
     """
     run_python(source, allocator=None)
+
+
+def test_stats_takes_a_device_as_pytorch_does(run_python):
+    source = """
+        import snugalloc, torch
+        tensor = torch.empty(1, device="cuda")
+        for device in (None, 0, "cuda", "cuda:0", tensor.device):
+            assert snugalloc.stats(device)["mappings.current"] > 0
+    """
+    run_python(source)
 
 
 def test_switching_on_makes_no_cuda_call_so_a_forked_child_can_use_cuda(run_python):

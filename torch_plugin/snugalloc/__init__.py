@@ -5,6 +5,10 @@ so it loads nothing until it is used.
 """
 
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
 
 __all__ = ["cmake_prefix_path", "enable", "is_active", "plain_segments", "plugin_path", "stats"]
 
@@ -53,13 +57,14 @@ class plain_segments:  # Named as a function, like PyTorch's context managers.
             self._plugin.snug_torch_end_plain_segments()
 
 
-def stats(device: int | None = None) -> dict[str, int]:
+def stats(device: "torch.types.Device" = None) -> dict[str, int]:
     """What `torch.cuda.memory_stats` has no key for: stitching, fences and spill."""
-    import torch
+    from torch.cuda._utils import _get_device_index
 
     from snugalloc import _native
 
-    return _native.stats(torch.cuda.current_device() if device is None else device)
+    plugin = _native.required_plugin()
+    return _native.stats(plugin, _get_device_index(device, optional=True))
 
 
 def plugin_path() -> str:

@@ -58,20 +58,20 @@ def active_plugin() -> ctypes.CDLL | None:
     return plugin if plugin.snug_torch_is_active() else None
 
 
-def _required_plugin() -> ctypes.CDLL:
+def required_plugin() -> ctypes.CDLL:
     if plugin := active_plugin():
         return plugin
     raise RuntimeError(f"snugalloc is off. Set {_VARIABLE}=on, or call snugalloc.enable().")
 
 
-def stats(device: int) -> dict[str, int]:
+def stats(plugin: ctypes.CDLL, device: int) -> dict[str, int]:
     values: dict[str, int] = {}
     visitor = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)
     visit = visitor(lambda name, value: values.update({name.decode(): value}))
-    call(_required_plugin().snug_torch_visit_stats, device, visit, raises=ValueError)
+    call(plugin.snug_torch_visit_stats, device, visit, raises=ValueError)
     return values
 
 
 def check_invariants() -> None:
     """Recomputes the allocator's structures, and raises `RuntimeError` if they disagree."""
-    call(_required_plugin().snug_torch_check_invariants, raises=RuntimeError)
+    call(required_plugin().snug_torch_check_invariants, raises=RuntimeError)
