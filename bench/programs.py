@@ -30,6 +30,7 @@ class Allocator:
         """For a simulated card of that size, or with None for the real GPU."""
         settings = {_VARIABLE: self.options, "PYTORCH_CUDA_ALLOC_CONF": self.torch_options}
         environment = _launch.with_allocator(os.environ | settings, self.kind)
+        environment.pop("SNUG_SIM_CONF", None)  # Cached results take no account of it.
         return _launch.with_simulator(environment, card=card, **machine) if card else environment
 
     def libtorch_environment(self, card: int | None = ROOMY_CARD) -> dict[str, str]:

@@ -137,11 +137,22 @@ def test_jemalloc_is_preloaded_on_request(snug, script):
     assert snug("run", path).stdout == "False\n"
 
 
+def test_the_simulator_keeps_its_settings_under_the_options(snug, script):
+    path = script("""
+        import torch
+        print(torch.cuda.device_count(), torch.cuda.mem_get_info()[1] >> 30)
+    """)
+    settings = {"SNUG_SIM_CONF": "devices:3,card:1073741824"}
+    assert snug("run", "--simulate", "2GiB", path, env=settings).stdout == "3 2\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "settings", "cause"),
     [
         ([], {}, "name a script"),
         (["python", "job.py"], {}, "no script python"),
+        (["-m"], {}, "name a module"),
+        (["--record", "job.py", "job.py"], {}, "would write over job.py"),
         (["--devices", "2", "job.py"], {}, "--simulate"),
         (["--record", "missing/job.pickle", "job.py"], {}, "no folder missing"),
         (["job.py"], {"SNUG_ALLOC_CONF": "spil:1G"}, "spil"),

@@ -23,11 +23,11 @@ def with_allocator(environment: Mapping[str, str], allocator: str) -> dict[str, 
 
 
 def with_simulator(environment: Mapping[str, str], **machine: object) -> dict[str, str]:
-    """Puts the simulated GPU in place of CUDA. `machine` holds the settings of its control.h."""
+    """Puts the simulated GPU in place of CUDA. `machine` overrides keys of ``SNUG_SIM_CONF``."""
     result = dict(environment)
     # A bare name, because LD_PRELOAD cannot hold a path with a space.
     for name, first in (("LD_PRELOAD", "libcuda.so.1"), ("LD_LIBRARY_PATH", _layout.SIMULATOR)):
         result[name] = os.pathsep.join(filter(None, [str(first), result.get(name)]))
-    result["SNUG_SIM_CONF"] = ",".join(f"{key}:{value}" for key, value in machine.items())
-    result["TORCH_CUDNN_V8_API_DISABLED"] = "1"
+    settings = [result.get("SNUG_SIM_CONF"), *(f"{key}:{value}" for key, value in machine.items())]
+    result["SNUG_SIM_CONF"] = ",".join(filter(None, settings))
     return result

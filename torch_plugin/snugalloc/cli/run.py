@@ -25,10 +25,15 @@ _SIMULATION_CAVEAT = (
 
 
 def main(arguments: argparse.Namespace) -> int:
-    command = _python_arguments(arguments)
-    environment = _environment(arguments)
     if arguments.record:
         check_output_path(arguments.record)
+        if arguments.record.suffix == ".py":
+            raise CommandError(
+                f"--record would write over {arguments.record}; name a file for the snapshot, "
+                "as in: snug run --record job.pickle train.py"
+            )
+    command = _python_arguments(arguments)
+    environment = _environment(arguments)
 
     with tempfile.TemporaryDirectory(prefix="snug-run-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -44,12 +49,17 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _python_arguments(arguments: argparse.Namespace) -> list[str]:
     if arguments.module is not None:
+        if not arguments.module:
+            raise CommandError("name a module to run, as in: snug run -m package.train")
         return ["-m", *arguments.module, *arguments.script]
     script: list[str] = arguments.script[arguments.script[:1] == ["--"] :]
     if not script:
         raise CommandError("name a script to run, as in: snug run train.py")
     if not script[0].startswith("-") and not Path(script[0]).exists():
-        raise CommandError(f"there is no script {script[0]}")
+        raise CommandError(
+            f"there is no script {script[0]}; `snug run` stands in for `python`, and takes a "
+            "script's path or -m MODULE"
+        )
     return script
 
 
@@ -85,8 +95,9 @@ def _summary(arguments: argparse.Namespace, status: int, processes: list[Process
         yield f"the job was ended by a signal: {signal.strsignal(-status)}"
     users = [process for process in processes if process.samples and process.samples[-1]["devices"]]
     if not users:
-        hint = "; without a GPU, add --simulate 16GiB" if status and not arguments.simulate else ""
-        yield f"PyTorch never started CUDA in this job{hint}"
+        hint = "; without a GPU, put --simulate 16GiB before the script"
+        needs_hint = status and not arguments.simulate
+        yield f"PyTorch never started CUDA in this job{hint if needs_hint else ''}"
     for process in users:
         yield from _peaks(process, arguments, f"process {process.pid}, " if users[1:] else "")
     if users and arguments.simulate:
