@@ -1,6 +1,8 @@
 """Makes CPU tensors of varying size, as a data loader does, and prints what that cost the host.
 
-snug run --jemalloc examples/host_tensors.py --keep
+Compare the figures with and without `--jemalloc`:
+
+    snug run --jemalloc examples/host_tensors.py --keep
 """
 
 import argparse

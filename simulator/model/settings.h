@@ -1,4 +1,4 @@
-// The settings of the simulated machine. control.h documents each.
+// The settings of the simulated machine. docs/simulator.md documents each.
 #pragma once
 
 #include <cstdint>

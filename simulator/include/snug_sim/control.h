@@ -16,29 +16,7 @@ extern "C" {
 // ---- The machine ----
 //
 // Settings are "key:value,...", as in the environment variable SNUG_SIM_CONF, which applies at
-// start. Sizes are plain bytes. Switches are on/off or 1/0.
-//
-//   key             default  meaning
-//   card            16 GiB   memory of each device
-//   devices         1        device count, up to 16 (*)
-//   peers           on       whether devices can reach each other's memory
-//   host_memory     64 GiB   bound on pinned host memory
-//   real_bytes      off      keep the contents of device memory; when off it reads as zeros,
-//                            except in cuMemAlloc allocations of up to 64 KiB (*)
-//   judge           on       on: a violation aborts; count: it is only counted; off: accesses are
-//                            not tracked
-//   lag             0        ticks between queueing work and its completion
-//   lag_seed        0        if not 0, each lag is drawn from 0..lag with this seed
-//   vmm             on       off: no virtual memory management
-//   ctx_events      on       off: a driver older than 12.5, without cuCtxRecordEvent
-//   address_space   128 TiB  bound on reserved addresses
-//   withheld        0        memory of each device that is reported as free but cannot be had
-//   max_mappings    200000   bound on mappings times the devices granted access to them
-//   false_rdma      off      on: RDMA is advertised, but cuMemSetAccess on such memory gives 999
-//   blocking_unmap  off      on: cuMemUnmap and cuMemSetAccess wait for the device
-//   capability      80       compute capability, as major * 10 + minor
-//
-// (*) Only at start or in a reset.
+// start; docs/simulator.md lists them. `devices` and `real_bytes` change only in a reset.
 
 // Replaces the machine by a new one with the default settings changed by `conf`. All memory,
 // streams, events, graphs, counters and faults are gone, and the calling thread has no current
