@@ -86,7 +86,8 @@ class SNUG_API Allocator {
   // Caps reserved bytes, in addition to `Options::limit`. Nothing lifts the cap.
   void set_limit(int device, std::optional<std::size_t> bytes);
 
-  // The largest request that the device could serve now without waiting or spilling.
+  // The largest request that the device could serve now without waiting or spilling, unless the
+  // process has spent `Options::max_mappings`.
   std::size_t largest_available(Stream stream);
 
   // Called with no lock held when a card is full. It may free blocks, and returns whether it did.

@@ -180,13 +180,15 @@ void World::trim() {
 void World::check_largest_available(Stream stream) {
   std::size_t size = 0;
   attempt([&] { size = allocator->largest_available(stream); });
-  // The figure counts on a view, which a spent budget refuses.
   if (size == 0 || !undisturbed() || scenario.options.max_mappings < Options{}.max_mappings) return;
   void* block = allocate(size, stream, {});
-  MODEL_CHECK(block != nullptr || faulted_);
+  // The figure counts on a view, which can map each chunk once more, and a spent budget refuses.
+  const bool excused = faulted_ || 2 * snug_sim_counter("mappings") * scenario.devices >
+                                       scenario.options.max_mappings;
+  MODEL_CHECK(block != nullptr || excused);
   if (!block) return;
   const bool on_host = shadow.add(block, stream.device(), size).front().device == -1;
-  MODEL_CHECK(!on_host || scenario.options.spill_learning || faulted_);
+  MODEL_CHECK(!on_host || scenario.options.spill_learning || excused);
   free(block);
 }
 
