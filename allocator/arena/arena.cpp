@@ -29,7 +29,7 @@ Lane& Arena::switch_lane(Stream stream) {
   if (current_) contended_until_ = card_.ledger.blocks_ever() + kRivalry;
   if (const auto found = lanes_.find(stream); found != lanes_.end()) {
     current_ = found->second.get();
-    if (has_stitched_) pool_holes(*current_);
+    if (mappings_made_ > 0) pool_holes(*current_);
     return *current_;
   }
   if (lanes_.size() >= lanes_before_pruning_) {  // streams may come and go for ever
@@ -57,7 +57,7 @@ void Arena::pool_holes(Lane& lane) {
   fences.hurry(now);
   // A busy device would only be polled in vain.
   next_lull_ = clock + (fences.has_passed(now) ? policy::kAllocatedBetweenLulls : reserved_);
-  clear_passed(lane, Thrift::kEasy);
+  clear_passed(lane);
 }
 
 Extent* Arena::reuse(Lane& lane, Bytes size) {
@@ -151,23 +151,23 @@ bool Arena::flush() {
 
 bool Arena::is_contended() const { return card_.ledger.blocks_ever() < contended_until_; }
 
-Epoch Arena::last_rival_free(const Lane& lane, Thrift thrift) const {
+Epoch Arena::last_rival_free(const Lane& lane) const {
   Epoch last{};
   for (const auto& [stream, rival] : lanes_) {
-    if (rival.get() == &lane || rival->holes.empty() || !shares(*rival, thrift)) continue;
+    if (rival.get() == &lane || rival->holes.empty() || rival->held) continue;
     last = std::max(last, rival->last_free);
   }
   return last;
 }
 
-bool Arena::clear_passed(Lane& lane, Thrift thrift) {
+bool Arena::clear_passed(Lane& lane) {
   // A stream that has the arena to itself takes the holes over, so that its frees merge with them.
   const bool alone = !is_contended();
   bool any = false;
   const bool fence_passed = std::exchange(cleared_, card_.fences.passed()) != cleared_;
   for (const auto& [stream, other] : lanes_) {
-    if ((alone && other.get() == &lane) || !shares(*other, thrift)) continue;
-    if (fence_passed || other->held || card_.fences.has_passed(other->last_free)) {
+    if ((alone && other.get() == &lane) || other->held) continue;
+    if (fence_passed || card_.fences.has_passed(other->last_free)) {
       any |= move_passed(*other, clear_);
     }
   }
@@ -182,10 +182,6 @@ void Arena::hold_side_lanes() {
 void Arena::release_lanes() {
   for (const auto& [stream, lane] : lanes_) lane->held = false;
   cleared_ = {};
-}
-
-bool Arena::holds_lanes() const {
-  return std::ranges::any_of(lanes_, [](const auto& entry) { return entry.second->held; });
 }
 
 bool Arena::move_passed(Lane& from, Lane& to) {

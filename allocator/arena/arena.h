@@ -34,6 +34,9 @@ class Arena {
   // The part of that in slabs and small blocks.
   Bytes reserved_small() const { return small_; }
 
+  // For views, ever.
+  std::size_t mappings_made() const { return mappings_made_; }
+
   Lane& lane_for(Stream stream) {
     return current_ && current_->stream == stream ? *current_ : switch_lane(stream);
   }
@@ -64,18 +67,18 @@ class Arena {
   // Whether another stream has allocated lately.
   bool is_contended() const;
   // The epoch that must pass before `lane` may use every hole; zero if it already may.
-  Epoch last_rival_free(const Lane& lane, Thrift thrift) const;
+  Epoch last_rival_free(const Lane& lane) const;
   // Opens to `lane` the holes whose epoch has passed. Returns whether there were any.
-  bool clear_passed(Lane& lane, Thrift thrift);
+  bool clear_passed(Lane& lane);
 
   // Note [Held lanes]
   // A graph may go on writing to a block from before its capture after the block is freed: PyTorch
   // frees cuBLAS workspaces so. Its own allocator gets away with it, since the bytes stay with the
   // idle capture stream until the card is full. No fence covers a later replay, so while graphs
-  // live, a side stream that had blocks during a capture keeps its holes for as long.
+  // live, a side stream that had blocks during a capture keeps its holes. A full card takes them
+  // only by unmapping their chunks, as PyTorch does, so that a stale replay faults.
   void hold_side_lanes();
   void release_lanes();
-  bool holds_lanes() const;
 
   // --- Giving back ---
 
@@ -161,7 +164,7 @@ class Arena {
   Tiling tiling_;
   Bytes reserved_;
   Bytes smallest_huge_ = kUnlimited;
-  bool has_stitched_ = false;
+  std::size_t mappings_made_ = 0;
   std::map<Address, std::unique_ptr<Region>> regions_;
 
  private:
@@ -170,9 +173,6 @@ class Arena {
   };
 
   Bytes if_small(Bytes size) const { return size <= largest_small_ ? size : 0_B; }
-  static bool shares(const Lane& lane, Thrift thrift) {
-    return !lane.held || thrift == Thrift::kStrict;
-  }
 
   void give_large(Extent* block) {
     Lane& lane = *block->lane;

@@ -38,8 +38,6 @@ class SmallPool {
     return true;
   }
 
-  bool has_cached() const { return cached_ > 0; }
-
   template <class Give>
   void drain(Give give) {
     for (auto top = stacks_.begin(); cached_ > 0; ++top) {

@@ -35,7 +35,7 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
   peak_live_ =
       std::max(peak_live_, card_.ledger.live_bytes() + card_.ledger.pending_bytes() + size);
   const policy::Choice choice{growth, card_.ledger.reserved_bytes(), peak_live_, room,
-                              views_->mappings_ever()};
+                              mappings_made_};
   const bool in_place = growth <= missing || (!strict && policy::prefers_growth(choice));
   if ((in_place || missing) && flush()) {
     Extent* block = reuse_view(lane, size, thrift);
@@ -57,9 +57,10 @@ Extent* VirtualArena::acquire(Lane& lane, Bytes size, bool for_slab, Thrift thri
     if (parts.capacity() < size) return nullptr;
   }
   const StitchPlan plan = parts.plan(size);
-  has_stitched_ = true;
-  if (View* view = views_->create(plan.chunks)) return stitch(lane, *view, plan.offset, size);
-  return grow_in_place(lane, size, card_.room().available);
+  View* view = views_->create(plan.chunks);
+  if (!view) return grow_in_place(lane, size, card_.room().available);
+  mappings_made_ += plan.chunks.size();
+  return stitch(lane, *view, plan.offset, size);
 }
 
 StitchParts VirtualArena::parts_of(const std::vector<Run>& runs) {

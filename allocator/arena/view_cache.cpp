@@ -53,7 +53,6 @@ View* ViewCache::create(const std::vector<Chunk*>& chunks) {
   view->base = *base;
   for (Chunk* chunk : chunks) chunk->views.push_back(view.get());
   mappings_ += chunks.size();
-  mappings_ever_ += chunks.size();
   ++card_.ledger.rest.num_views_made;
   return views_.emplace_back(std::move(view)).get();
 }

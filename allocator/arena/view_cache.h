@@ -51,7 +51,6 @@ class ViewCache {
 
   // Oldest first.
   const std::vector<std::unique_ptr<View>>& views() const { return views_; }
-  std::size_t mappings_ever() const { return mappings_ever_; }
 
   // Null if the budget or the driver has no room for it.
   View* create(const std::vector<Chunk*>& chunks);
@@ -79,7 +78,6 @@ class ViewCache {
   std::deque<std::pair<Address, Bytes>> quarantine_;  // see Note [Address reuse]
   Bytes quarantined_;
   std::size_t mappings_ = 0;
-  std::size_t mappings_ever_ = 0;
   std::uint64_t clock_ = 0;
 };
 

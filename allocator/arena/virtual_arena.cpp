@@ -176,7 +176,7 @@ void VirtualArena::retire(Chunk* chunk) {
 bool VirtualArena::trade_coarse(const Lane& lane, Bytes missing) {
   Fences& fences = card_.fences;
   if (!fronts_[1].home || reserved_ + missing <= reserved_with_coarse_) return false;
-  if (fences.has_actions() || holds_lanes() || !card_.may_fence_for(lane.stream)) return false;
+  if (fences.has_actions() || card_.graphs_alive || !card_.may_fence_for(lane.stream)) return false;
   const Bytes wanted = policy::coarse_to_trade(missing, card_.total);
   Bytes retired;
   for (auto idle = idle_chunks(); !idle.empty() && retired < wanted; idle.pop_back()) {

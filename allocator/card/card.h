@@ -62,6 +62,8 @@ class Card {
   Driver driver;
   Fences fences;
   Mapper mapper;
+  // A replay may touch what was freed, so meanwhile memory is given back only on demand.
+  bool graphs_alive = false;
   std::function<void()> collect_frees;  // polls those that wait on other streams
   const Bytes total;
   const bool has_virtual_memory;

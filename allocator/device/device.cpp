@@ -147,17 +147,17 @@ Extent* Device::serve_from_rivals(const Request& request, Thrift thrift) {
   Arena& arena = *lane.arena;
   Fences& fences = card_->fences;
   fences.poll();
-  if (pool.is_default() && arena.clear_passed(lane, thrift)) {
+  if (pool.is_default() && arena.clear_passed(lane)) {
     if (Extent* block = arena.reuse(lane, size)) return block;
   }
   bool changed = thrift == Thrift::kStrict && arena.flush();
   if (pool.is_default()) {
-    const Epoch rivals = arena.last_rival_free(lane, thrift);
+    const Epoch rivals = arena.last_rival_free(lane);
     if (!fences.has_passed(rivals) && card_->may_fence_for(lane.stream)) {
       fences.hurry(rivals);
       if (!fences.has_passed(rivals) && arena.is_contended()) fence_credit_ = kFencesAhead;
     }
-    changed |= arena.clear_passed(lane, thrift);
+    changed |= arena.clear_passed(lane);
   }
   return changed ? arena.reuse(lane, size) : nullptr;
 }

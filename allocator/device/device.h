@@ -136,6 +136,9 @@ class Device {
     Bytes size;
   };
 
+  // A few tenths of a second of polling.
+  static constexpr std::size_t kMostPatience = 1 << 18;
+
   static Bytes rounded(Bytes requested) { return round_up(requested, kGrain); }
 
   // The rest expect the lock to be held.
@@ -213,8 +216,8 @@ class Device {
   Recycler<Notes> notes_;
   Splits splits_;
 
-  bool graphs_alive_ = false;
-  int fence_credit_ = 0;  // fences to record ahead of need
+  std::size_t patience_ = kMostPatience;  // in polls; halves each time it runs out
+  int fence_credit_ = 0;                  // fences to record ahead of need
   Bytes freed_since_fence_;
   int hand_backs_ = 0;
   Bytes hand_back_below_;  // the live bytes at which to try one; zero if none is due

@@ -56,9 +56,10 @@ void Device::release_pool(PoolId id) {
   const Visit visit(*this);
   --private_pool(id).references;
   drop_dead_pools();
+  // Any pool may be that of a graph, since a capture need not allocate.
   const auto is_released = [](const auto& entry) { return entry.second.is_released(); };
   if (!card_ || card_->fences.capturing() || !std::ranges::all_of(pools_, is_released)) return;
-  graphs_alive_ = false;
+  card_->graphs_alive = false;
   default_pool_.for_each_arena([](Arena& arena) { arena.release_lanes(); });
   if (default_pool_.homes) default_pool_.homes->views().unpin();
 }
@@ -89,7 +90,7 @@ void Device::set_pool_flag(PoolId id, bool Pool::*flag, bool value) {
 void Device::begin_capture() {
   const QuietVisit visit(*this);
   open().fences.begin_capture();
-  graphs_alive_ = true;
+  card_->graphs_alive = true;
   default_pool_.for_each_arena([](Arena& arena) { arena.hold_side_lanes(); });
   if (default_pool_.homes) default_pool_.homes->views().pin();
 }

@@ -1,4 +1,6 @@
 // The part of `Device` that finds memory on a full card, and gives memory back.
+#include <thread>
+
 #include "device/device.h"
 #include "device/diagnosis.h"
 
@@ -9,27 +11,45 @@ namespace {
 constexpr int kMostRounds = 8;
 // A job that keeps taking its headroom back needs it, and should not pay for mapping every step.
 constexpr int kMostHandBacks = 3;
+// A job that seldom stitches is never held up for the sake of it.
+constexpr std::size_t kMappingsBeforePolling = 1024;
+constexpr std::size_t kPollsPerYield = 256;
 
 }  // namespace
 
-// A host that runs ahead of the device fills the card with frees that have yet to complete, and
-// PyTorch would now wait for them all. Stitching the scraps between them instead would need new
-// views for ever, since no two steps leave the same scraps.
+// A host that runs ahead of the device fills the card with frees that have yet to complete.
+// Stitching the scraps between them would need new views for ever, since no two steps leave the
+// same scraps. So it polls for a while first. It must not block: the device may be waiting, in a
+// collective, for work that this thread has yet to queue.
 Extent* Device::await_reuse(const Request& request) {
   const auto& [pool, lane, size] = request;
   Arena& arena = *lane.arena;
   Fences& fences = card_->fences;
-  const auto rivals = [&] { return arena.last_rival_free(request.lane, Thrift::kEasy); };
-  if (!pool.is_default() || (pending_->empty() && fences.has_passed(rivals()))) return nullptr;
-  if (size <= card_->room().spare || !card_->may_fence_for(lane.stream)) return nullptr;
-
-  for (std::size_t left = pending_->waits(); left > 0 && pending_->wait_for_oldest(); --left) {
-    if (Extent* block = arena.reuse(lane, size)) return block;
+  const auto rivals = [&] { return arena.last_rival_free(request.lane); };
+  const auto in_flight = [&] { return !pending_->empty() || !fences.has_passed(rivals()); };
+  const auto progress = [&] { return std::pair(pending_->waits(), fences.passed()); };
+  if (arena.mappings_made() < kMappingsBeforePolling || !in_flight()) return nullptr;
+  if (desk_.ledger.live_bytes() + size > arena.reserved() || size <= card_->room().spare ||
+      !card_->may_fence_for(lane.stream)) {
+    return nullptr;
   }
-  for (const Epoch last = rivals(); !fences.has_passed(last) && !fences.capturing();) {
-    fences.wait_for_oldest();
-    arena.clear_passed(lane, Thrift::kEasy);
-    if (Extent* block = arena.reuse(lane, size)) return block;
+
+  for (std::size_t polls = 1; in_flight() && !fences.capturing(); ++polls) {
+    if (polls > patience_) {
+      patience_ = std::max(patience_ / 2, kPollsPerYield);
+      break;
+    }
+    const auto before = progress();
+    if (polls % kPollsPerYield == 0) (Unlocked(desk_.lock), std::this_thread::yield());
+    pending_->poll();
+    if (pending_->empty()) fences.cover(rivals());
+    fences.poll();
+    if (progress() == before) continue;
+    arena.clear_passed(lane);
+    if (Extent* block = arena.reuse(lane, size)) {
+      patience_ = std::min(patience_ * 2, kMostPatience);
+      return block;
+    }
   }
   return nullptr;
 }
@@ -45,7 +65,7 @@ Extent* Device::serve_when_full(const Request& request) {
   };
   const auto rivals_hold_memory = [&] {
     return request.pool.is_default() &&
-           !fences.has_passed(request.lane.arena->last_rival_free(request.lane, Thrift::kStrict));
+           !fences.has_passed(request.lane.arena->last_rival_free(request.lane));
   };
   if (served()) return block;
   if (commons_.reclaimer) {
@@ -161,7 +181,7 @@ void Device::trim_host() {
 void Device::hand_back_headroom() {
   const Bytes live = desk_.ledger.live_bytes();
   hand_back_below_ = 0_B;
-  if (hand_backs_ == kMostHandBacks || graphs_alive_ || !card_->fences.can_record()) return;
+  if (hand_backs_ == kMostHandBacks || card_->graphs_alive || !card_->fences.can_record()) return;
   card_->free_bytes();
   const Bytes wanted = card_->crowding();
   Bytes retired;

@@ -61,7 +61,7 @@ void Spill::allocated(const Extent& block) {
   }
   // Pinning is slow, so the wait doubles each time: a job that spills every step soon keeps its
   // memory, and one that spilled once gives it back.
-  if (++quiet_ == patience_ && arena_.retire_idle(kUnlimited)) {
+  if (++quiet_ == patience_ && !card_.graphs_alive && arena_.retire_idle(kUnlimited)) {
     patience_ *= 2;
     peak_ = live();
   }
@@ -120,7 +120,7 @@ Extent* Spill::place(Lane& lane, Bytes size) {
   if (hole && hole->size <= size * 2) return arena_.take(lane, size);
   const Bytes segment = round_up(size, kPage);
   const Bytes enough = std::max(peak_, live() + segment) * 2;
-  if (arena_.retire_idle(excess(arena_.reserved() + segment, enough))) {
+  if (!card_.graphs_alive && arena_.retire_idle(excess(arena_.reserved() + segment, enough))) {
     card_.fences.hurry(card_.fences.now());
   }
   return arena_.take_new(lane, size, segment);

@@ -127,7 +127,12 @@ Marker Scheduler::context_tail(int device) const {
 
 bool Scheduler::query(const Marker& marker) {
   if (!reached_all(marker)) {
-    if (++idle_polls_ == kPollsPerTick) tick(1);
+    // Ever larger strides, so that a host which spins does not spin for long.
+    if (++idle_polls_ % kPollsPerTick == 0) {
+      const uint64_t polls = idle_polls_;
+      tick(polls / kPollsPerTick);
+      idle_polls_ = polls;
+    }
     return false;
   }
   judge_.host_saw(marker.clock);

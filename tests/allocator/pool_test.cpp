@@ -50,18 +50,21 @@ TEST_F(Pools, AGraphKeepsTheViewOfItsInputMapped) {
   EXPECT_EQ(snug_sim_translate(0, bits(input), kCard / 2, nullptr, 0), 0);
 }
 
-TEST_F(Pools, WhileAGraphLivesASideStreamsFreedBlockMovesOnlyOnAFullCard) {
+TEST_F(Pools, WhileAGraphLivesASideStreamsFreedBlockGoesOnlyByAnUnmapOnAFullCard) {
   const Stream stream = new_stream();
   void* workspace = make(kCard / 4, stream);
   capture(stream, [&] { write(workspace, kCard / 4, stream); });
   snug->deallocate(workspace);
   snug_sim_configure("lag:0");
   snug_sim_drain();
+  refusal(2 * kCard);
   void* block = make(kCard / 4);
+  refusal(kCard);
   replay(stream);
   read(block, kCard / 4);
   MODEL_CUDA(cuCtxSynchronize());
   make(kCard * 5 / 8);
+  EXPECT_GT(counter("cuMemUnmap"), 0);
 }
 
 TEST_F(Pools, OnceTheGraphsAreGoneSideStreamsShareAgain) {

@@ -85,6 +85,28 @@ TEST_F(Streams, AStepThatRunsAheadOfTheDeviceOnAFullCardStopsStitching) {
   EXPECT_EQ(snug->stats(0).num_views_made, 0);
 }
 
+TEST_F(Streams, ARequestThatCanBeStitchedDoesNotHangOnAStalledStream) {
+  const Stream stalled = new_stream();
+  while (snug->stats(0).mappings.allocated < 20000) {  // until it is wary of stitching
+    const std::vector<void*> blocks = fill(kCard / 8, kCard);
+    free_all({blocks[0], blocks[2], blocks[4], blocks[6]});
+    free_all({make(kCard / 2), blocks[1], blocks[3], blocks[5], blocks[7]});
+    snug->trim();
+  }
+  snug->reset_accumulated_stats(0);
+  snug_sim_reset_counters();
+  const std::vector<void*> blocks = fill(kCard / 8, kCard);
+  snug_sim_set_stream_state(stalled.handle(), SNUG_SIM_HELD);
+  order_after(stalled, kMain);
+  read(blocks[0], kCard / 8, stalled);
+  snug->record_stream(blocks[0], stalled);
+  free_all({blocks[0], blocks[2], blocks[4], blocks[6]});
+  make(kCard / 4);
+  EXPECT_GT(counter("cuEventQuery"), 1000);
+  EXPECT_EQ(counter("blocked_waits"), 0);
+  EXPECT_EQ(snug->stats(0).num_views_made, 1);
+}
+
 TEST_F(Streams, OtherThreadsGoOnWhileOneWaitsForMemory) {
   const Stream stalled = new_stream();
   void* own = make(kCard / 4);
