@@ -39,8 +39,10 @@ def test_unset_it_loads_one_small_module_and_no_library(run_python):
 
 def test_stats_takes_a_device_as_pytorch_does(run_python):
     source = """
-        import snugalloc, torch
+        import pytest, snugalloc, torch
         tensor = torch.empty(1, device="cuda")
+        with pytest.raises(ValueError, match="no device 63"):
+            snugalloc.stats(63)
         for device in (None, 0, "cuda", "cuda:0", tensor.device):
             assert snugalloc.stats(device)["mappings.current"] > 0
     """

@@ -59,12 +59,16 @@ class plain_segments:  # Named as a function, like PyTorch's context managers.
 
 def stats(device: "torch.types.Device" = None) -> dict[str, int]:
     """What `torch.cuda.memory_stats` has no key for: stitching, fences and spill."""
+    from torch.cuda import device_count
     from torch.cuda._utils import _get_device_index
 
     from snugalloc import _native
 
     plugin = _native.required_plugin()
-    return _native.stats(plugin, _get_device_index(device, optional=True))
+    index = _get_device_index(device, optional=True)
+    if index >= device_count():
+        raise ValueError(f"snugalloc: there is no device {index}; PyTorch sees {device_count()}")
+    return _native.stats(plugin, index)
 
 
 def plugin_path() -> str:
