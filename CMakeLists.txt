@@ -4,6 +4,7 @@ project(snugalloc VERSION 0.1.0 LANGUAGES CXX)
 option(SNUG_BUILD_TORCH "Build the PyTorch plugin" OFF)
 option(SNUG_BUILD_TESTS "Build the GoogleTest suites" OFF)
 option(SNUG_BUILD_BENCH "Build the benchmarks" OFF)
+option(SNUG_UNITY "Compile files in batches, in a third of the time" ON)
 set(SNUG_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

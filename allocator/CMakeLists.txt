@@ -13,9 +13,7 @@ add_library(snug_objects OBJECT
   sharing/chunk_service.cpp sharing/imports.cpp sharing/share_handle.cpp
   device/describe.cpp device/device.cpp device/diagnosis.cpp device/inspect.cpp device/pools.cpp
   device/reach.cpp device/relief.cpp)
-if(NOT DEFINED CMAKE_UNITY_BUILD)  # a third of the build time
-  set_target_properties(snug_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 18)
-endif()
+set_target_properties(snug_objects PROPERTIES UNITY_BUILD ${SNUG_UNITY} UNITY_BUILD_BATCH_SIZE 18)
 target_include_directories(snug_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(snug_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} PRIVATE snug_cuda_headers)
 

@@ -40,7 +40,7 @@ target_link_options(snug_sim PRIVATE
 target_link_libraries(snug_sim PRIVATE snug_sim_nvml snug_cuda_headers Threads::Threads
   ${CMAKE_DL_LIBS})
 set_target_properties(snug_sim PROPERTIES OUTPUT_NAME cuda INSTALL_RPATH $ORIGIN
-  BUILD_WITH_INSTALL_RPATH ON UNITY_BUILD ON
+  BUILD_WITH_INSTALL_RPATH ON UNITY_BUILD ${SNUG_UNITY}
   UNITY_BUILD_BATCH_SIZE 7)
 
 add_library(snug_sim_nvml SHARED libraries/nvml.cpp)

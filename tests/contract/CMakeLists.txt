@@ -3,7 +3,7 @@ add_executable(snug_driver_contract driver.cpp experiments.cpp fence_checks.cpp 
   main.cpp mapping_checks.cpp reach_checks.cpp timings.cpp)
 target_link_libraries(snug_driver_contract PRIVATE snug_cuda_headers Threads::Threads
   ${CMAKE_DL_LIBS})
-set_target_properties(snug_driver_contract PROPERTIES UNITY_BUILD ON)
+set_target_properties(snug_driver_contract PROPERTIES UNITY_BUILD ${SNUG_UNITY})
 install(TARGETS snug_driver_contract RUNTIME DESTINATION bin)
 
 if(SNUG_BUILD_TESTS)

@@ -3,7 +3,7 @@ add_library(snug_model_library STATIC
 target_include_directories(snug_model_library PUBLIC ..)
 target_link_libraries(snug_model_library PUBLIC snug::snug snug_sim snug_trace snug_cuda_headers)
 target_compile_options(snug_model_library PRIVATE -O1)  # it builds faster, and runs about as fast
-set_target_properties(snug_model_library PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(snug_model_library PROPERTIES UNITY_BUILD ${SNUG_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(snug_model main.cpp)
 target_link_libraries(snug_model PRIVATE snug_model_library)
