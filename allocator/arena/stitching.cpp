@@ -74,7 +74,7 @@ StitchParts VirtualArena::parts_of(const std::vector<Run>& runs) {
 Bytes VirtualArena::largest_available(const Lane& lane, Bytes room) const {
   const Bytes stitched =
       stitches_ ? parts_of(runs(&lane, holes_to_search(kUnlimited))).capacity() : 0_B;
-  const bool is_large = room + stitched > kLargestSmall;  // small blocks are never stitched
+  const bool is_large = room + stitched > kLargestSmall;  // a small block may need a whole slab
   return std::max(Arena::largest_available(lane, room), is_large ? room + stitched : 0_B);
 }
 

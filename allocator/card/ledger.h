@@ -20,6 +20,13 @@ inline void change(SizedStat& stat, bool small, std::int64_t by) {
   change(small ? stat.small : stat.large, by);
 }
 
+// For statistics that are sampled rather than counted.
+inline void sample(SizedStat& stat, std::int64_t large, std::int64_t small) {
+  change(stat.all, large + small - stat.all.current);
+  change(stat.large, large - stat.large.current);
+  change(stat.small, small - stat.small.current);
+}
+
 constexpr std::int64_t plus(Bytes size) { return static_cast<std::int64_t>(size.count); }
 constexpr std::int64_t minus(Bytes size) { return -plus(size); }
 

@@ -8,8 +8,7 @@ namespace snug {
 // Reserved memory turns small or large as blocks come and go, too often to count as it does.
 void Device::sample_reserved() {
   const auto split = [](SizedStat& stat, Bytes small) {
-    change(stat.small, plus(small) - stat.small.current);
-    change(stat.large, stat.all.current - plus(small) - stat.large.current);
+    sample(stat, stat.all.current - plus(small), plus(small));
   };
   Stats& stats = desk_.ledger.rest;
   Bytes all = default_pool_.reserved_small();

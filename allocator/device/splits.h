@@ -18,8 +18,8 @@ class Splits {
 
   // Sampled, since peaks would cost every call more than the sums do.
   void sample(Stats& stats) const {
-    set(stats.inactive_split, runs_);
-    set(stats.inactive_split_bytes, bytes_);
+    snug::sample(stats.inactive_split, runs_[0], runs_[1]);
+    snug::sample(stats.inactive_split_bytes, bytes_[0], bytes_[1]);
   }
 
  private:
@@ -35,12 +35,6 @@ class Splits {
     const bool alone = (sign > 0 ? segment.blocks++ : --segment.blocks) == 0;
     runs_[block.in_slab] += sign * (is_free(block.prev) + is_free(block.next) - !alone);
     bytes_[block.in_slab] += sign * ((alone ? plus(segment.size) : 0) - plus(block.size));
-  }
-
-  static void set(SizedStat& stat, const LargeAndSmall& now) {
-    change(stat.all, now[0] + now[1] - stat.all.current);
-    change(stat.large, now[0] - stat.large.current);
-    change(stat.small, now[1] - stat.small.current);
   }
 
   LargeAndSmall runs_{};
